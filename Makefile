@@ -30,4 +30,5 @@ test: .venv/paddle
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy mot_cli plugins examples/plugin/mot_example

@@ -16,16 +16,16 @@ from typing import Any
 
 import numpy as np
 
-from mot_cli.arrays import FRAME, SCORE
-from mot_cli.context import Context
-from mot_cli.datasets.truth import Truth, read_truth
+from mot_cli.contracts.registry import DEFAULT_TRACKER
+from mot_cli.core.arrays import FRAME, SCORE
 from mot_cli.formats.boxes import read_boxes
-from mot_cli.metrics.counts import Counts
+from mot_cli.formats.truth import Truth, read_truth
+from mot_cli.metrics.sums import Counts
 from mot_cli.metrics.tracking import Scorer
-from mot_cli.registry import DEFAULT_TRACKER
 from mot_cli.stages.tune import FOLDS, TRIALS, Case, mean_hota, read_cases, search, search_space
 from mot_cli.tracking.camera import read_gmc
 from mot_cli.tracking.offline import refine
+from mot_cli.workspace.context import Context
 
 MOT17 = "mot17/val_half"
 OFFLINE = f"{MOT17}, camera motion, offline"

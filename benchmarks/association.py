@@ -16,14 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mot_cli import registry
-from mot_cli.arrays import FRAME, ID, SCORE
-from mot_cli.datasets.truth import read_truth
+from mot_cli.contracts import registry
+from mot_cli.core.arrays import FRAME, ID, SCORE
+from mot_cli.core.table import boxes_of, stack
 from mot_cli.formats.boxes import read_boxes
 from mot_cli.formats.sequence import find_sequences
-from mot_cli.metrics.counts import Counts
+from mot_cli.formats.truth import read_truth
+from mot_cli.metrics.sums import Counts
 from mot_cli.metrics.tracking import Scorer
-from mot_cli.table import boxes_of, stack
 
 MOT17, MOT20 = "mot17/val_half", "mot20/train"
 MIN_SCORE = 0.1

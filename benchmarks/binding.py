@@ -21,15 +21,15 @@ import numpy as np
 from simulated_heads import detected, heads_on, with_embeddings, with_heads
 
 import mot_cli
-from mot_cli.arrays import CLASS, FRAME, ID, SCORE
-from mot_cli.datasets.truth import Truth, read_truth
+from mot_cli.contracts.registry import DEFAULT_BINDER, DEFAULT_TRACKER
+from mot_cli.core.arrays import CLASS, FRAME, ID, SCORE
+from mot_cli.core.table import Table
 from mot_cli.formats.boxes import read_boxes
 from mot_cli.formats.sequence import find_sequences
-from mot_cli.metrics.counts import Counts, PairCounts
+from mot_cli.formats.truth import Truth, read_truth
 from mot_cli.metrics.pairs import count_pairs, read_links
+from mot_cli.metrics.sums import Counts, PairCounts
 from mot_cli.metrics.tracking import Scorer
-from mot_cli.registry import DEFAULT_BINDER, DEFAULT_TRACKER
-from mot_cli.table import Table
 from mot_cli.tracking.overlap import Floats
 from mot_cli.tracking.replay import rebind, replay
 

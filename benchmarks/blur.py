@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 import mot_cli
-from mot_cli.runtime.frames import Frame
-from mot_cli.runtime.privacy import still
+from mot_cli.media.frames import Frame
+from mot_cli.media.privacy import still
 
 SHARED = Path(os.environ["MOT_TEST_DATA"])
 MODELS = {"starter": "starter", "YOLOX-Nano": SHARED / "models/yolox_nano.onnx"}

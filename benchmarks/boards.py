@@ -17,9 +17,9 @@ from pathlib import Path
 from markdown_rows import header, row
 
 import mot_cli
-from mot_cli import registry
 from mot_cli.api import Model, MotError
-from mot_cli.terminal import show_summaries
+from mot_cli.contracts import registry
+from mot_cli.core.terminal import show_summaries
 
 IMPORTED = ("yolox_nano.onnx", "picodet_s_416_coco.onnx", "ultraface_rfb_640.onnx", "mtcnn")
 

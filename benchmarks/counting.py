@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import mot_cli
+from mot_cli.core.table import Table
 from mot_cli.counting.session import RecordedCounting, Request
-from mot_cli.table import Table
 
 SHARED = Path(os.environ["MOT_TEST_DATA"])
 PETS = SHARED / "data/mot15/train/PETS09-S2L1"

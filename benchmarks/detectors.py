@@ -13,14 +13,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mot_cli import registry
+from mot_cli.contracts import registry
+from mot_cli.core.model import MAIN, Model
+from mot_cli.core.preprocess import fit_image, to_tensor
+from mot_cli.core.samples import Sample
 from mot_cli.datasets import labelled
-from mot_cli.importing import import_onnx
+from mot_cli.engines.selection import open_engine
 from mot_cli.metrics.ap import average_precision
-from mot_cli.model import MAIN, Model
-from mot_cli.runtime.engines import open_engine
-from mot_cli.runtime.preprocess import fit_image, to_tensor
-from mot_cli.samples import Sample
+from mot_cli.models.importing import import_onnx
 
 TOLERANCE = 0.02
 PETS, COCO, WIDER = "PETS09-S2L1, every fifth frame from 398", "coco-person val", "widerface val, 50 px or more"

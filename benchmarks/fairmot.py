@@ -11,9 +11,9 @@ import tempfile
 from pathlib import Path
 
 import mot_cli
-from mot_cli.registry import DEFAULT_BINDER, DEFAULT_TRACKER
-from mot_cli.runtime.engines import latency
-from mot_cli.stages import models
+from mot_cli.contracts.registry import DEFAULT_BINDER, DEFAULT_TRACKER
+from mot_cli.engines.selection import latency
+from mot_cli.steps import models
 
 CROWD = Path(os.environ["MOT_TEST_DATA"]) / "data/head-body/MOT20-01-540p"
 FIRST_HALF, SECOND_HALF = "1:214", "215:429"

@@ -13,15 +13,16 @@ from pathlib import Path
 
 from mot_plugins.targets.kv260.estimate import CAVEAT, milliseconds
 
-from mot_cli import registry
 from mot_cli.api import MAIN, Build, Model, NoOptions
 from mot_cli.api.arrays import CLASS, ID, SCORE, Boxes, fit_image, to_tensor
-from mot_cli.datasets.truth import read_truth
+from mot_cli.contracts import registry
+from mot_cli.core.threads import in_order
+from mot_cli.engines.selection import fastest_engines, latency
+from mot_cli.formats.truth import read_truth
+from mot_cli.media.location import locate
+from mot_cli.media.sources import open_source
 from mot_cli.metrics.ap import average_precision
-from mot_cli.runtime.engines import fastest_engines, latency
-from mot_cli.runtime.location import locate
-from mot_cli.runtime.pipeline import FrameDetector, in_order
-from mot_cli.runtime.sources import open_source
+from mot_cli.runtime.pipeline import FrameDetector
 
 FIRST, LAST = 398, 795
 MAX_GAP = 0.01

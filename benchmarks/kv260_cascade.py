@@ -31,10 +31,10 @@ from mot_plugins.targets.kv260.streaming.planner import plan
 from numpy.typing import NDArray
 
 import mot_cli
-from mot_cli import registry
 from mot_cli.api import Model
 from mot_cli.api.arrays import Image, fit_image
 from mot_cli.api.engines import fastest_engines
+from mot_cli.contracts import registry
 
 FRAMES = {"typical": 50, "busy": 90, "busiest": 100}  # percentiles of the pixels cropped for R-Net and O-Net
 SLOWDOWN = 25  # of a Cortex-A53 at 1.33 GHz; docs/kv260-streaming.md has the grounds

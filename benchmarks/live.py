@@ -17,11 +17,11 @@ import cv2
 import numpy as np
 from markdown_rows import header, row
 
-from mot_cli import registry
-from mot_cli.corruption import parse_corruption
-from mot_cli.runtime.corrupted import corrupt_image
-from mot_cli.runtime.location import locate
-from mot_cli.runtime.sources import open_source
+from mot_cli.contracts import registry
+from mot_cli.core.corruption import parse_corruption
+from mot_cli.media.corrupted import corrupt_image
+from mot_cli.media.location import locate
+from mot_cli.media.sources import open_source
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/live"))

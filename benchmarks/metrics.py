@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import trackeval
 
-from mot_cli.arrays import FRAME, ID, X1, X2
-from mot_cli.datasets.truth import RULES, Truth, read_truth
+from mot_cli.core.arrays import FRAME, ID, X1, X2
 from mot_cli.formats.boxes import read_boxes
 from mot_cli.formats.sequence import find_sequences
-from mot_cli.metrics.counts import Counts
+from mot_cli.formats.truth import RULES, Truth, read_truth
+from mot_cli.metrics.sums import Counts
 from mot_cli.metrics.tracking import Scorer
 
 DATA = Path(os.environ["MOT_TEST_DATA"], "data")

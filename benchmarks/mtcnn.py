@@ -23,14 +23,14 @@ import numpy as np
 from markdown_rows import header, row
 
 import mot_cli
-from mot_cli import registry
-from mot_cli.context import Context
+from mot_cli.contracts import registry
+from mot_cli.core.machine import cores
 from mot_cli.datasets import Labels, labelled
+from mot_cli.engines.selection import fastest_engines
+from mot_cli.media.frames import read_image
 from mot_cli.metrics.ap import average_precision
-from mot_cli.runtime.engines import fastest_engines
-from mot_cli.runtime.frames import read_image
-from mot_cli.runtime.machine import cores
-from mot_cli.stages import models
+from mot_cli.steps import models
+from mot_cli.workspace.context import Context
 
 SHARED = Path(os.environ.get("MOT_TEST_DATA", "../shared")).resolve()
 WIDER = SHARED / "data/widerface"

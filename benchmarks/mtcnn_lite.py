@@ -13,11 +13,11 @@ from markdown_rows import header, row
 from mtcnn import CALIBRATION, CASCADES, MAX_GAP, SIZE, WIDER
 
 import mot_cli
-from mot_cli import registry
-from mot_cli.context import Context
+from mot_cli.contracts import registry
 from mot_cli.datasets import labelled
-from mot_cli.runtime.engines import REFERENCE, fastest_engines
-from mot_cli.stages import models
+from mot_cli.engines.selection import REFERENCE, fastest_engines
+from mot_cli.steps import models
+from mot_cli.workspace.context import Context
 
 MIN_HEIGHT = 50
 SHIPPED_GAP, WIDER_GAP = 0.08, 0.03

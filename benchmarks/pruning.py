@@ -21,15 +21,15 @@ from mot_plugins.compressors.prune.candidates import Plan, Pruner
 import mot_cli
 from mot_cli.api import MAIN, Model, MotError
 from mot_cli.api.graph import macs
-from mot_cli.cache import Cache
+from mot_cli.compression.jobs import make_job
+from mot_cli.core.samples import Sample
 from mot_cli.datasets import labelled
-from mot_cli.importing import import_onnx
-from mot_cli.jobs import make_job
-from mot_cli.judge import detections
+from mot_cli.engines.selection import latency
 from mot_cli.metrics.ap import average_precision
-from mot_cli.rewrites import rewritten
-from mot_cli.runtime.engines import latency
-from mot_cli.samples import Sample
+from mot_cli.models.importing import import_onnx
+from mot_cli.models.lossless import rewritten
+from mot_cli.models.predictions import detections
+from mot_cli.workspace.cache import Cache
 
 ROOT = Path(os.environ["MOT_TEST_DATA"])
 PETS, MOT17, WIDER = "mot15/train/PETS09-S2L1", "mot17/train/MOT17-09-FRCNN", "widerface"

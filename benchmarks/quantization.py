@@ -17,14 +17,14 @@ from mot_plugins.compressors.quantize import Quantize
 
 from mot_cli.api import MAIN, Int8Rules, Job, Model
 from mot_cli.api.quantization import execution, ptq, qat
+from mot_cli.compression.jobs import make_job
+from mot_cli.core.samples import Sample
 from mot_cli.datasets import labelled
-from mot_cli.importing import import_onnx
-from mot_cli.jobs import make_job
-from mot_cli.judge import confident, detections
+from mot_cli.engines.selection import latencies
 from mot_cli.metrics.ap import average_precision
-from mot_cli.rewrites import rewritten
-from mot_cli.runtime.engines import latencies
-from mot_cli.samples import Sample
+from mot_cli.models.importing import import_onnx
+from mot_cli.models.lossless import rewritten
+from mot_cli.models.predictions import confident, detections
 
 MAX_LOSS, MAX_PTQ_SECONDS = 0.01, 60
 LAST_LEARNT, MIN_FACE = 397, 50
@@ -92,7 +92,7 @@ def auto() -> bool:
 
 def training() -> bool:
     from mot_cli.api.training import Lessons, Network, recover
-    from mot_cli.quantization.qat import RATE
+    from mot_cli.compression.quantization.qat import RATE
 
     header("model", "form", "AP50", "AP50:95", "likeness")
     steps = Quantize.Options().steps

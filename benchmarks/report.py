@@ -15,8 +15,8 @@ import numpy as np
 from markdown_rows import header, row
 
 import mot_cli
-from mot_cli.records import Record
-from mot_cli.scene.sequence import FPS, write_sequence
+from mot_cli.core.records import Record
+from mot_cli.datasets.scene.sequence import FPS, write_sequence
 
 LOOP = 100  # frames that are rendered, and then repeated
 MAX_SECONDS, MAX_KB = 10, 1000

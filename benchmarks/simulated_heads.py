@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mot_cli.arrays import CLASS, DETECTION, FRAME, ID, SCORE, X1, X2, Y1, Y2
-from mot_cli.datasets.truth import Truth
-from mot_cli.table import Table
+from mot_cli.core.arrays import CLASS, DETECTION, FRAME, ID, SCORE, X1, X2, Y1, Y2
+from mot_cli.core.table import Table
+from mot_cli.formats.truth import Truth
 from mot_cli.tracking.assignment import assign
 from mot_cli.tracking.overlap import Floats, overlaps
 

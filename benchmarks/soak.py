@@ -22,8 +22,9 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-from mot_cli import cli, registry
-from mot_cli.files import PARTIAL, digest_file
+from mot_cli import cli
+from mot_cli.contracts import registry
+from mot_cli.core.files import PARTIAL, digest_file
 
 LEARN = "--data ../scene --classes person"
 COMMANDS = {
@@ -206,7 +207,7 @@ def crowd(root):
 
 
 def prepare(root, names):
-    from mot_cli.scene.sequence import write_sequence
+    from mot_cli.datasets.scene.sequence import write_sequence
 
     libraries = ["av", "cv2", "onnx", "jinja2", "mot_cli.runtime.pipeline", "mot_cli.formats.arrow"]
     for module in libraries + ["torch"] * bool({"train", "prune"} & set(names)):

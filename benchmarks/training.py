@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import mot_cli
-from mot_cli.runtime.engines import latency
-from mot_cli.stages import models
+from mot_cli.engines.selection import latency
+from mot_cli.steps import models
 
 SHARED = Path(os.environ["MOT_TEST_DATA"])
 DATA = SHARED / "data"

@@ -10,11 +10,11 @@ import sys
 from pathlib import Path
 
 import mot_cli
-from mot_cli.errors import reported
-from mot_cli.records import Record
-from mot_cli.runtime.location import locate
-from mot_cli.runtime.sources import SLACK_FRAMES, open_source
-from mot_cli.terminal import columns, say
+from mot_cli.core.errors import reported
+from mot_cli.core.records import Record
+from mot_cli.core.terminal import columns, say
+from mot_cli.media.location import locate
+from mot_cli.media.sources import SLACK_FRAMES, open_source
 
 PIPE = "mot prune | mot quantize | mot track | mot deploy --target kv260"
 MAX_FRAMES = 1500
@@ -48,8 +48,8 @@ def run_pipe() -> Record:
 
 
 def measured(model: str, labelled: bool) -> dict[str, str]:
-    from mot_cli.runtime.engines import latency
-    from mot_cli.stages import models
+    from mot_cli.engines.selection import latency
+    from mot_cli.steps import models
 
     context = mot_cli.Context()
     tracked = mot_cli.track(model=model)

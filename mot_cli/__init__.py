@@ -4,27 +4,27 @@ import os
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+from .core.version import __version__ as __version__
 
 # Both engines report usage unless this is set before they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 _HOMES = {
-    "Context": "context",
-    "MotError": "errors",
-    "batch": "stages.batch",
+    "Context": "workspace.context",
+    "MotError": "core.errors",
+    "batch": "pools.batch",
     "bench": "stages.bench",
     "bind": "stages.bind",
     "count": "stages.count",
-    "create_binder": "registry",
-    "create_tracker": "registry",
+    "create_binder": "contracts.registry",
+    "create_tracker": "contracts.registry",
     "deploy": "stages.deploy",
     "detect": "stages.detect",
     "doctor": "stages.doctor",
     "evaluate": "stages.evaluate",
     "export": "stages.export",
-    "import_model": "stages.models",
+    "import_model": "stages.import_model",
     "init": "stages.init",
     "prune": "stages.compress",
     "pull": "stages.pull",

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from . import __version__
-from .errors import reported, unknown
+from .core.errors import reported, unknown
 
 # The summaries stand here so that `mot --help` imports no subcommand.
 STAGES = {
@@ -45,12 +45,12 @@ class Commands(click.Group):
     """The built-in commands, one for each compressor, and those of `mot.commands` plugins."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        from .registry import installed
+        from .contracts.registry import installed
 
         return list({**BUILT_IN, **installed("compressor"), **installed("command")})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        from . import registry
+        from .contracts import registry
 
         if cmd_name in registry.installed("compressor"):
             from .commands.compress import command_for
@@ -76,7 +76,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except click.ClickException as error:  # it may quote a stream's address
-            from .runtime.address import redacted
+            from .core.address import redacted
 
             error.message = redacted(error.message)  # type: ignore[misc]
             raise

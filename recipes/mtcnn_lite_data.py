@@ -8,10 +8,10 @@ import numpy as np
 import starter_labels as parts
 from starter_data import FACE, SETS, Item, people_in, teacher, write
 
-from mot_cli.arrays import BOX_SCORE, Boxes
+from mot_cli.core.arrays import BOX_SCORE, Boxes
 from mot_cli.datasets.labels import CROWD, SCORED
-from mot_cli.importing import import_checkpoint, import_onnx
-from mot_cli.runtime.frames import read_image
+from mot_cli.media.frames import read_image
+from mot_cli.models.importing import import_checkpoint, import_onnx
 from mot_cli.tracking.overlap import overlaps
 
 FAINT, LIKELY, SURE = 0.25, 0.7, 0.9  # UltraFace's scores

@@ -10,16 +10,16 @@ import cv2
 import numpy as np
 import starter_labels as parts
 
-from mot_cli.arrays import BOX_COLUMNS, BOX_SCORE, Boxes, Image
+from mot_cli.core.arrays import BOX_COLUMNS, BOX_SCORE, Boxes, Image
+from mot_cli.core.model import Model
+from mot_cli.core.samples import Sample
 from mot_cli.datasets import labelled
 from mot_cli.datasets.labels import CROWD, IGNORED, SCORED
-from mot_cli.importing import import_onnx
-from mot_cli.judge import detections
-from mot_cli.model import Model
-from mot_cli.rewrites import rewritten
-from mot_cli.runtime.frames import read_image
-from mot_cli.samples import Sample
-from mot_cli.scene.street import Street
+from mot_cli.datasets.scene.street import Street
+from mot_cli.media.frames import read_image
+from mot_cli.models.importing import import_onnx
+from mot_cli.models.lossless import rewritten
+from mot_cli.models.predictions import detections
 from mot_cli.tracking.overlap import overlaps
 
 CLASSES = PERSON, HEAD, FACE = "person", "head", "face"

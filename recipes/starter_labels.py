@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mot_cli.arrays import BOX_SCORE, X1, X2, Y1, Y2, Boxes
+from mot_cli.core.arrays import BOX_SCORE, X1, X2, Y1, Y2, Boxes
 
 NOSE, EYES, EARS, SHOULDERS, HIPS = [0], [1, 2], [3, 4], [5, 6], [11, 12]
 VISIBLE = 2

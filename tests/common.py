@@ -5,8 +5,8 @@ import time
 import cv2
 import numpy as np
 
-from mot_cli.context import Context
-from mot_cli.stages import models
+from mot_cli.steps import models
+from mot_cli.workspace.context import Context
 
 
 def model_of(record):

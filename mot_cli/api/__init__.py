@@ -5,13 +5,13 @@ every bundle carries; `device` and `install`, which a target may add to its bund
 `pruning`, `quantization`, `testing` and `training`.
 """
 
-from ..compressor import Compressor, Job, Outcome, Verdict
-from ..errors import MotError
-from ..model import MAIN, Model, Preprocess
-from ..options import NoOptions, option
-from ..plugin import API_VERSION, Plugin, hookimpl
-from ..target import Build, Built, Int8Rules, Need, Target
-from ..terminal import columns, progress, say, warn
+from ..contracts.compressor import Compressor, Int8Rules, Job, Outcome, Verdict
+from ..contracts.plugin import API_VERSION, Plugin, hookimpl
+from ..core.errors import MotError
+from ..core.model import MAIN, Model, Preprocess
+from ..core.options import NoOptions, option
+from ..core.terminal import columns, progress, say, warn
+from ..runtime.target import Build, Built, Need, Target
 
 __all__ = [
     "API_VERSION",

@@ -1,6 +1,6 @@
 """Array types and their columns, and preprocessing."""
 
-from ..arrays import (
+from ..core.arrays import (
     BOX_CLASS,
     BOX_COLUMNS,
     BOX_SCORE,
@@ -18,8 +18,8 @@ from ..arrays import (
     Tensor,
     TrackRows,
 )
-from ..runtime.preprocess import Placement, fit_image, place, to_image, to_tensor
-from ..samples import Footage, Sample
+from ..core.preprocess import Placement, fit_image, place, to_image, to_tensor
+from ..core.samples import Footage, Sample
 
 __all__ = [
     "BOX_CLASS",

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..detector import CAUTION, INPUT_KNOWN, MIN_SCORE, Cascade, Detector, Engine
-from ..errors import unknown
-from ..model import CANDIDATES
+from ..contracts.detector import CAUTION, INPUT_KNOWN, MIN_SCORE, Cascade, Detector, Engine
+from ..core.errors import unknown
+from ..core.model import CANDIDATES
 
 if TYPE_CHECKING:
-    from ..runtime.pixels import PixelEngine, run_on_pixels
+    from ..core.compiled import inlined, kernel
+    from ..engines.pixels import PixelEngine, run_on_pixels
     from ..runtime.suppress import suppress
-    from ..tracking.compiled import inlined, kernel
 
 __all__ = [
     "CANDIDATES",
@@ -29,17 +29,17 @@ __all__ = [
     "unknown",
 ]
 _COMPILED = {
-    "PixelEngine": "..runtime.pixels",
-    "run_on_pixels": "..runtime.pixels",
-    "inlined": "..tracking.compiled",
-    "kernel": "..tracking.compiled",
+    "PixelEngine": "..engines.pixels",
+    "run_on_pixels": "..engines.pixels",
+    "inlined": "..core.compiled",
+    "kernel": "..core.compiled",
     "suppress": "..runtime.suppress",
 }
 
 
 def load_detector(name: str) -> type[Detector]:
     """Another installed detector plugin."""
-    from ..registry import load
+    from ..contracts.registry import load
 
     return load("detector", name)
 

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-__all__ = ["ARM_ONNXRUNTIME", "provide_python"]
+from ..runtime.target import ARM_ONNXRUNTIME
 
-ARM_ONNXRUNTIME = "onnxruntime>=1.20,<1.21"
-"""For `Built.requirements`. Later releases are reported to abort on Jetsons and Raspberry Pis, some at import."""
+__all__ = ["ARM_ONNXRUNTIME", "provide_python"]
 
 
 def provide_python() -> str:

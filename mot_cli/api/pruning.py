@@ -1,11 +1,11 @@
 """Channel groups, their removal, and the repairs that follow. Importing this imports torch."""
 
-from ..pruning.channels import Channels, Group
-from ..pruning.cost import LANES, Cost
-from ..pruning.refit import refit
-from ..pruning.rewrites import ready_to_refit, trim_kernels, use_relu
-from ..pruning.survey import Ranking, Survey
-from ..training.drills import Drills
+from ..compression.pruning.channels import Channels, Group
+from ..compression.pruning.cost import LANES, Cost
+from ..compression.pruning.refit import refit
+from ..compression.pruning.rewrites import ready_to_refit, trim_kernels, use_relu
+from ..compression.pruning.survey import Ranking, Survey
+from ..training.cascade_examples import Drills
 
 __all__ = [
     "LANES",

@@ -1,9 +1,9 @@
 """The base classes of trackers and binders, and the compiled kernels that the built-in ones are made of."""
 
+from ..core.compiled import inlined, kernel
 from ..tracking.appearance import Embedder, unit_rows, with_templates
 from ..tracking.assignment import assign
 from ..tracking.binder import Binder, BinderOptions, find_ids
-from ..tracking.compiled import inlined, kernel
 from ..tracking.kalman import (
     AXIS_COLUMNS,
     COVARIANCE,

@@ -1,7 +1,7 @@
 """Graphs as torch modules, and the loop that trains them. Importing this imports torch."""
 
-from ..training.course import Batch, Course
-from ..training.lessons import Lesson, Lessons
+from ..contracts.course import Batch, Course
+from ..training.examples import Lesson, Lessons
 from ..training.network import Network
 from ..training.recovery import BATCH, recover
 

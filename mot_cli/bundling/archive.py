@@ -9,9 +9,9 @@ import sys
 import zipfile
 from pathlib import Path
 
-from ..errors import MotError
-from ..files import PARTIAL
-from ..target import HOST_PYTHON, MANIFEST
+from ..core.errors import MotError
+from ..core.files import PARTIAL
+from ..runtime.target import HOST_PYTHON, MANIFEST
 
 
 def pack(folder: Path) -> bytes:

@@ -9,17 +9,18 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from .. import __version__, registry
-from ..arrays import Image
-from ..files import digest_file, digest_of
-from ..model import MAIN, Model
+from ..contracts import registry
+from ..core.arrays import Image
+from ..core.files import digest_file, digest_of
+from ..core.model import MAIN, Model
+from ..core.preprocess import fit_image, to_tensor
+from ..core.table import detection_table
+from ..core.version import __version__
+from ..core.zones import Zones
+from ..engines.selection import REFERENCE, fastest_engines, flattened
 from ..runtime.bundle import EXPECTED
-from ..runtime.engines import REFERENCE, fastest_engines, flattened
-from ..runtime.preprocess import fit_image, to_tensor
-from ..table import detection_table
-from ..target import BUNDLED_MODEL, MANIFEST, Build, Built, Target
+from ..runtime.target import BUNDLED_MODEL, MANIFEST, Build, Built, Target
 from ..tracking.replay import rebind, replay
-from ..zones import Zones
 from . import library
 
 FORMAT = 1

@@ -9,34 +9,19 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from ..api.install import ARM_ONNXRUNTIME
-from ..errors import MotError
-from ..plugin import Plugin
+from ..contracts.plugin import Plugin
+from ..core.errors import MotError
+from ..runtime.target import ARM_ONNXRUNTIME
 
-RUNTIME = (
-    *("arrays", "compressor", "detector", "errors", "files", "model", "options", "pairs", "plugin"),
-    *(
-        "records",
-        "samples",
-        "spans",
-        "table",
-        "target",
-        "terminal",
-        "runtime",
-        "tracking",
-        "counting",
-        "zones",
-        "formats.cells",
-        "formats.parts",
-    ),
-    *("api.arrays", "api.detection", "api.engines", "api.tracking", "formats.motchallenge", "formats.sequence"),
-)
+# `runtime` and the layers below it. import-linter holds that they import nothing else of mot's.
+LAYERS = ("runtime", "counting", "tracking", "media", "engines", "formats", "contracts", "core")
+API = ("api.arrays", "api.detection", "api.engines", "api.tracking")
 # ONNX Runtime is in every bundle, since it runs the original model for the drift check.
 NEEDS = ("av", "numba", "numpy", "onnxruntime", "opencv-python-headless", "platformdirs", "pluggy")
 
 
 def copy_code(plugins: Iterable[type[Plugin]], folder: Path) -> None:
-    names = [f"mot_cli.{name}" for name in RUNTIME]
+    names = [f"mot_cli.{name}" for name in (*LAYERS, *API)]
     for plugin in plugins:
         package = sys.modules[plugin.__module__].__package__
         names += [plugin.__module__, *(resolve_name(name, package) for name in plugin.bundle_modules)]

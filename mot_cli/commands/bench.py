@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from ..context import Context
 from ..stages.bench import bench
+from ..workspace.context import Context
 from . import piping, shared
 
 

@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from ..context import Context
-from ..records import Record
-from ..registry import DEFAULT_BINDER
+from ..contracts.registry import DEFAULT_BINDER
+from ..core.records import Record
 from ..stages.bind import bind
+from ..workspace.context import Context
 from . import piping, shared
 
 

@@ -2,13 +2,13 @@ import time
 
 import click
 
-from .. import upkeep
-from ..cache import Cache
-from ..context import Context
-from ..errors import MotError, unknown
-from ..records import advance
-from ..stages import models
-from ..terminal import columns, say
+from ..core.errors import MotError, unknown
+from ..core.records import advance
+from ..core.terminal import columns, say
+from ..steps import models
+from ..workspace import upkeep
+from ..workspace.cache import Cache
+from ..workspace.context import Context
 from . import piping, shared
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from .. import registry
+from ..contracts import registry
 
 _PLUGINS = {"tracker": "tracker", "binder": "binder", "target": "target", "architecture": "detector"}
 _PLACES = ("FILE", "MODEL", "PATH", "SEQUENCES", "SOURCE")

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from .. import registry
-from ..context import Context
-from ..options import declared
+from ..contracts import registry
+from ..core.options import declared
 from ..stages.compress import compress
+from ..workspace.context import Context
 from . import piping, shared
 
 

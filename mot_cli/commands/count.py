@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from ..context import Context
-from ..stages.batch import SUFFIXES
+from ..pools.batch import SUFFIXES
+from ..pools.items import items
 from ..stages.count import count
-from ..stages.inputs import items
+from ..workspace.context import Context
 from . import piping, shared
 
 

@@ -3,8 +3,8 @@ from typing import Any
 
 import click
 
-from ..context import Context
 from ..stages.deploy import check_alike, check_request, deploy
+from ..workspace.context import Context
 from . import piping, shared
 
 

@@ -1,7 +1,7 @@
 import click
 
-from ..context import Context
 from ..stages.doctor import as_text, doctor
+from ..workspace.context import Context
 from . import shared
 
 

@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from ..config import MODEL_SUFFIXES
-from ..context import Context
+from ..pools.items import items
 from ..stages.export import export
-from ..stages.inputs import items
+from ..workspace.config import MODEL_SUFFIXES
+from ..workspace.context import Context
 from . import piping, shared
 
 

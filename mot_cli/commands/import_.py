@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from ..context import Context
-from ..stages.models import import_model
+from ..stages.import_model import import_model
+from ..workspace.context import Context
 from . import piping, shared
 
 

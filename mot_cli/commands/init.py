@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from ..core.terminal import say
 from ..stages.init import init
-from ..terminal import say
 from . import shared
 
 

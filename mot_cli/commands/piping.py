@@ -10,11 +10,11 @@ from typing import Any
 
 import click
 
-from .. import records
-from ..context import Context
-from ..records import Record
-from ..stages.batch import Stage, run_items
-from ..stages.inputs import items
+from ..core import records
+from ..core.records import Record
+from ..pools.batch import Stage, run_items
+from ..pools.items import items
+from ..workspace.context import Context
 
 
 @dataclasses.dataclass

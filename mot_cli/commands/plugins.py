@@ -1,8 +1,8 @@
 import click
 
-from .. import registry
-from ..options import declared
-from ..terminal import columns
+from ..contracts import registry
+from ..core.options import declared
+from ..core.terminal import columns
 
 
 @click.command("plugins")

@@ -1,7 +1,7 @@
 import click
 
-from ..context import Context
 from ..stages.pull import pull
+from ..workspace.context import Context
 from . import piping, shared
 
 

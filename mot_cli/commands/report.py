@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from ..context import Context
 from ..stages.report import DEFAULT_OUTPUT, report
+from ..workspace.context import Context
 from . import piping, shared
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from .. import registry, terminal
-from ..context import Context
-from ..options import Option, declared
+from ..contracts import registry
+from ..core import terminal
+from ..core.options import Option, declared
+from ..workspace.context import Context
 from . import piping
 
 PATH = click.Path(path_type=Path)

@@ -2,8 +2,8 @@ import json
 
 import click
 
-from ..context import Context
 from ..stages.show import as_text, show
+from ..workspace.context import Context
 from . import piping, shared
 
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from .. import records, terminal
-from ..context import Context
+from ..core import records, terminal
 from ..stages.sweep import as_text, sweep
+from ..workspace.context import Context
 from . import piping, shared
 
 

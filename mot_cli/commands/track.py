@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
-from ..context import Context
-from ..registry import DEFAULT_BINDER, DEFAULT_TRACKER
+from ..contracts.registry import DEFAULT_BINDER, DEFAULT_TRACKER
 from ..stages.track import track
+from ..workspace.context import Context
 from . import piping, shared
 
 

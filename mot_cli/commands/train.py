@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from ..context import Context
-from ..options import declared
+from ..core.options import declared
 from ..stages.train import train
 from ..training.plan import Plan
+from ..workspace.context import Context
 from . import piping, shared
 
 

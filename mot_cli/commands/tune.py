@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
-from ..context import Context
-from ..registry import DEFAULT_TRACKER
+from ..contracts.registry import DEFAULT_TRACKER
+from ..core.terminal import say
 from ..stages.tune import TRIALS, tune
-from ..terminal import say
+from ..workspace.context import Context
 from . import piping, shared
 
 

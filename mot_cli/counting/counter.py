@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import CLASS, ID, X1, X2, Y1, Y2, TrackRows
-from ..pairs import PARTS
-from ..zones import Zones
-from . import events
-from .events import Floats, Indices
+from ..core.arrays import CLASS, ID, X1, X2, Y1, Y2, TrackRows
+from ..core.classes import PARTS
+from ..core.zones import Zones
+from . import rules
+from .rules import Floats, Indices
 
 BODY_MARGIN, PART_MARGIN = 0.2, 1.25  # in box heights; either is about 30 cm
 OUTAGE_SECONDS = 2.0  # a longer wait for a frame is time that was not observed
@@ -26,7 +26,7 @@ class Interval:
     observed: float
     """Seconds of it that frames covered."""
     tally: Floats
-    """By zone, class and `events` column."""
+    """By zone, class and `rules` column."""
 
 
 class Counter:
@@ -43,7 +43,7 @@ class Counter:
         self._index: int | None = None
         self._last_time = -np.inf
         self._keys = np.empty(0, np.int64)  # sorted; a key is an id and a class in one number
-        self._memory = np.empty((len(zones), 0, events.MEMORY))
+        self._memory = np.empty((len(zones), 0, rules.MEMORY))
 
     def see(self, rows: TrackRows, ends: Indices, times: Floats, size: tuple[int, int]) -> list[Interval]:
         """Take some frames, whose rows end at `ends`. Returns the intervals that are over."""
@@ -64,7 +64,7 @@ class Counter:
         if before is None or index == before:
             self._index = index
             return []
-        if now - self._last_time > events.LOST_SECONDS or index > before + 1:
+        if now - self._last_time > rules.LOST_SECONDS or index > before + 1:
             self._lapse(now)  # what an outage ends belongs to the last interval that was observed
         over = [self._close()]
         if index - before <= MAX_EMPTY_INTERVALS:
@@ -84,7 +84,7 @@ class Counter:
                 if not (observed or any(row)):
                     yield zone, name, {}
                 elif len(corners) == 2:
-                    counts = int(row[events.FORWARD]), int(row[events.BACKWARD])
+                    counts = int(row[rules.FORWARD]), int(row[rules.BACKWARD])
                     yield zone, name, dict(sorted(zip(directions(corners), counts, strict=True)))
                 else:
                     yield zone, name, _area_figures(row, observed)
@@ -96,7 +96,7 @@ class Counter:
         kinds = rows[:, CLASS].astype(np.int64)
         keys = rows[:, ID].astype(np.int64) * len(self.classes) + kinds
         known = np.union1d(self._keys, keys)
-        memory = np.zeros((len(self.zones), len(known), events.MEMORY))
+        memory = np.zeros((len(self.zones), len(known), rules.MEMORY))
         memory[:, np.searchsorted(known, self._keys)] = self._memory
         self._keys, self._memory = known, memory
 
@@ -111,7 +111,7 @@ class Counter:
         slots, owners = np.searchsorted(known, keys), known % len(self.classes)
         for corners, remembered, tally in zip(self.zones.values(), memory, self._tally, strict=True):
             shape, before = np.array(corners) * aspect, self.total_observed + self._observed
-            events.follow(shape, points, slots, ends, times, weights, before, owners, remembered, tally, self.period)
+            rules.follow(shape, points, slots, ends, times, weights, before, owners, remembered, tally, self.period)
         self._lapse(times[-1])
         self._observed += weights.sum()
         column, row = (places * HEAT_CELLS).astype(int).T
@@ -119,20 +119,20 @@ class Counter:
 
     def _lapse(self, now: float) -> None:
         for remembered, tally in zip(self._memory, self._tally, strict=True):
-            events.lapse(self._keys % len(self.classes), remembered, tally, float(now), self.period)
-        alive = self._memory[..., events.SEEN].any(axis=0)
+            rules.lapse(self._keys % len(self.classes), remembered, tally, float(now), self.period)
+        alive = self._memory[..., rules.SEEN].any(axis=0)
         self._keys, self._memory = self._keys[alive], np.ascontiguousarray(self._memory[:, alive])
 
     def _close(self) -> Interval:
         interval = Interval((self._index or 0) * self.every, float(self._observed), self._tally)
-        self.total[..., events.SUMS] += self._tally[..., events.SUMS]
-        self.total[..., events.MAXIMA] = np.maximum(self.total, self._tally)[..., events.MAXIMA]
+        self.total[..., rules.SUMS] += self._tally[..., rules.SUMS]
+        self.total[..., rules.MAXIMA] = np.maximum(self.total, self._tally)[..., rules.MAXIMA]
         self.total_observed += interval.observed
         self._tally, self._observed = self._blank(), 0.0
         return interval
 
     def _blank(self) -> Floats:
-        return np.zeros((len(self.zones), len(self.classes), events.TALLY))
+        return np.zeros((len(self.zones), len(self.classes), rules.TALLY))
 
 
 def directions(corners: Sequence[Sequence[float]]) -> tuple[str, str]:
@@ -144,10 +144,10 @@ def directions(corners: Sequence[Sequence[float]]) -> tuple[str, str]:
 
 
 def _area_figures(row: list[float], observed: float) -> dict[str, Any]:
-    figures: dict[str, Any] = {"entries": int(row[events.ENTRIES]), "exits": int(row[events.EXITS])}
+    figures: dict[str, Any] = {"entries": int(row[rules.ENTRIES]), "exits": int(row[rules.EXITS])}
     if observed:
-        figures |= {"occupancy_mean": round(row[events.PRESENCE] / observed, 3), "occupancy_max": int(row[events.PEAK])}
-    if row[events.EXITS]:
-        figures["dwell_mean"] = round(row[events.DWELL] / row[events.EXITS], 2)
-        figures["dwell_max"] = round(row[events.LONGEST], 2)
+        figures |= {"occupancy_mean": round(row[rules.PRESENCE] / observed, 3), "occupancy_max": int(row[rules.PEAK])}
+    if row[rules.EXITS]:
+        figures["dwell_mean"] = round(row[rules.DWELL] / row[rules.EXITS], 2)
+        figures["dwell_max"] = round(row[rules.LONGEST], 2)
     return figures

@@ -5,11 +5,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..arrays import Image
-from ..errors import MotError
-from ..files import write_bytes
-from ..zones import Zones
-from .events import Floats
+from ..core.arrays import Image
+from ..core.errors import MotError
+from ..core.files import write_bytes
+from ..core.zones import Zones
+from .rules import Floats
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 MAX_WIDTH = 1280

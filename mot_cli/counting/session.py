@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import FRAME, Image, TrackRows
-from ..errors import MotError
-from ..files import PREFIX
+from ..core.arrays import FRAME, Image, TrackRows
+from ..core.errors import MotError
+from ..core.files import PREFIX
+from ..core.spans import ASSUMED_FPS
+from ..core.table import Table
+from ..core.zones import EXAMPLE, Zones
 from ..formats.cells import as_cell, as_utc
-from ..spans import ASSUMED_FPS
-from ..table import Table
-from ..zones import EXAMPLE, Zones
 from . import sheet
 from .counter import Counter, Interval
 

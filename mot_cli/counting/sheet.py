@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from ..errors import MotError
-from ..files import replacing
+from ..core.errors import MotError
+from ..core.files import replacing
 
 COLUMNS = (
     *("utc", "offset", "seconds_observed", "camera", "source", "zone", "class", "left", "right", "up", "down"),

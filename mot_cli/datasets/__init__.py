@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..files import Place
+from ..core.files import Place
 from . import coco, jde, motchallenge, voc, wider, yolo
 from .labels import Labels
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from ..errors import MotError
+from ..core.errors import MotError
 from ..formats.text import read_text
 from .labels import CORNER_AND_SIZE, CROWD, IGNORED, SCORED, Labels, as_boxes, check_convention, choose_split, image_set
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..formats.lines import fields_of, filled_lines
 from . import yolo
 from .labels import Labels, choose_split
-from .lines import fields_of, filled_lines
 
 FOLDER = "labels_with_ids"
 FACES_AND_PEOPLE = ("face", "person")  # as in Chokepoint_Face_Pedestrian_Track

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2, Boxes
-from ..errors import MotError
+from ..core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2, Boxes
+from ..core.classes import plain_name
+from ..core.errors import MotError
 from ..formats.columns import ROWS_TO_JUDGE_BY, are_corners
 
 # A label's score says how it counts. `average_precision` reads an ignored box's score in the same way.
@@ -15,8 +16,6 @@ SCORED, IGNORED, CROWD = 1.0, 0.5, 0.0
 
 CORNERS, CORNER_AND_SIZE, CENTRE_AND_SIZE = "xmin, ymin, xmax, ymax", "left, top, width, height", "cx, cy, w, h"
 MAX_FRACTION = 2  # a box may reach past the image, but not by its whole size
-
-_SYNONYMS = {"pedestrian": "person", "people": "person"}
 
 
 @dataclass(frozen=True)
@@ -62,11 +61,6 @@ class Labels:
             return boxes[boxes[:, BOX_CLASS] >= 0]
 
         return replace(self, classes=tuple(classes), read=read)
-
-
-def plain_name(name: str) -> str:
-    name = name.strip().lower()
-    return _SYNONYMS.get(name, name)
 
 
 def as_boxes(rows: Sequence[Sequence[float]], where: object, columns: int = BOX_COLUMNS) -> Boxes:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import BOX_CLASS, BOX_SCORE, FRAME, ID, Boxes
+from ..core.arrays import BOX_CLASS, BOX_SCORE, FRAME, ID, Boxes
+from ..core.classes import plain_name
+from ..core.table import boxes_of
 from ..formats.sequence import sequence_around
-from ..table import boxes_of
-from .labels import IGNORED, SCORED, Labels, plain_name
-from .truth import Truth, read_truth
+from ..formats.truth import Truth, read_truth
+from .labels import IGNORED, SCORED, Labels
 
 _PARTS_OF_PEOPLE = {"person", "head", "face"}
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..arrays import Boxes
-from ..errors import MotError
+from ..core.arrays import Boxes
+from ..core.errors import MotError
 from ..formats.text import read_text, read_xml
 from .labels import CORNERS, IGNORED, SCORED, Labels, as_boxes, check_convention, choose_split, image_set
 

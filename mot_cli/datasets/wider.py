@@ -2,33 +2,23 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import X1, X2, Y1, Y2, Boxes
-from ..errors import MotError
+from ..core.arrays import X1, X2, Y1, Y2, Boxes
+from ..core.errors import MotError
+from ..formats.lines import fields_of, filled_lines, is_title
+from ..metrics.wider import LEVELS, Faces
 from .labels import CORNER_AND_SIZE, IGNORED, SCORED, Labels, as_boxes, check_convention, choose_split, image_set
-from .lines import fields_of, filled_lines, is_title
 
 KIND = "WIDER FACE"
-LEVELS = ("easy", "medium", "hard")
 _ALL = "face"
 _LEVEL_FOLDERS = ("eval_tools/ground_truth", "ground_truth", "wider_face_split")
 _PREFIX, _SUFFIX = "wider_face_", "_bbx_gt.txt"
 _INVALID = 7  # after x, y, w, h, blur, expression and illumination
-
-
-@dataclass(frozen=True)
-class Faces:
-    """An image's faces, as the makers' evaluation has them."""
-
-    corners: NDArray[np.float64]
-    levels: Mapping[str, NDArray[np.bool_]]
-    """Which faces count at each of LEVELS."""
 
 
 def find(path: Path, split: str) -> Labels | None:

@@ -5,13 +5,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..arrays import BOX_COLUMNS, BOX_SCORE, Boxes
-from ..errors import MotError
+from ..core.arrays import BOX_COLUMNS, BOX_SCORE, Boxes
+from ..core.errors import MotError
 from ..formats.columns import recognise
+from ..formats.lines import fields_of, filled_lines, is_title
 from ..formats.text import read_text
-from ..runtime.location import images_in
+from ..media.location import images_in
 from .labels import CENTRE_AND_SIZE, MAX_FRACTION, SCORED, Labels, as_boxes, check_convention, image_set
-from .lines import fields_of, filled_lines, is_title
 
 
 def find(path: Path, split: str) -> Labels | None:
@@ -89,7 +89,7 @@ def read(
 
     @cache
     def size(number: int) -> tuple[int, ...]:
-        from ..runtime.frames import read_image
+        from ..media.frames import read_image
 
         return read_image(ordered[number - 1]).shape[:2]
 

@@ -10,7 +10,7 @@ import pyarrow.json
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from ..errors import MotError
+from ..core.errors import MotError
 from .columns import Columns, positions
 from .text import check_file, read_text
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import CLASS, DETECTION, FRAME, ID, SCORE
-from ..errors import MotError, unknown
-from ..files import replacing
-from ..runtime.rows import RowWriter, named_columns
-from ..spans import MAX_FRAME_NUMBER
-from ..table import Table
-from ..terminal import warn
+from ..core.arrays import CLASS, DETECTION, FRAME, ID, SCORE
+from ..core.errors import MotError, unknown
+from ..core.files import replacing
+from ..core.spans import MAX_FRAME_NUMBER
+from ..core.table import Table
+from ..core.terminal import warn
 from .columns import Columns, checked
 from .cvat import read_cvat, write_cvat
 from .delimited import read_delimited
+from .rows import RowWriter, named_columns
 
 DEFAULT_CLASS = "person"
 MAX_CLASSES = 10_000

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2
-from ..errors import MotError
-from ..spans import MAX_FRAME_NUMBER
-from ..terminal import warn
+from ..core.arrays import MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2
+from ..core.errors import MotError
+from ..core.spans import MAX_FRAME_NUMBER
+from ..core.terminal import warn
 
 MAX_ID = 2**53
 MAX_COORDINATE = 1e9

@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 
-from ..arrays import CLASS, DETECTION, FRAME, ID, SCORE
-from ..errors import MotError
-from ..table import Table
+from ..core.arrays import CLASS, DETECTION, FRAME, ID, SCORE
+from ..core.errors import MotError
+from ..core.table import Table
 from .columns import Columns
 from .text import read_xml
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import MotError
+from ..core.errors import MotError
 from .columns import Columns, positions, recognise
 from .text import read_text
 

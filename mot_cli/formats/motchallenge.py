@@ -5,7 +5,7 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import CLASS, FRAME, ID, SCORE, X1, X2, Y1, Y2
+from ..core.arrays import CLASS, FRAME, ID, SCORE, X1, X2, Y1, Y2
 
 _LINE = "%d,%d,%.2f,%.2f,%.2f,%.2f,%.4f,%d,-1,-1\n"
 _ROWS_PER_WRITE = 10_000

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import MotError
+from ..core.errors import MotError
 
 MAX_INFO_BYTES = 1 << 20
 _INFO_LIMITS = {"frameRate": 100_000, "seqLength": 100_000_000, "imWidth": 100_000, "imHeight": 100_000}

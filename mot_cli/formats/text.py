@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ..errors import MotError
+from ..core.errors import MotError
 
 MAX_FILE_BYTES = 1 << 30
 

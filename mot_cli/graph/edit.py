@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
-from ..model import CANDIDATES
+from ..core.model import CANDIDATES
 
 Shape = tuple[int, ...]
 STANDARD_DOMAINS = ("", "ai.onnx")

@@ -7,9 +7,9 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 from onnx.external_data_helper import load_external_data_for_model
 
-from .. import registry
-from ..errors import MotError
-from ..model import MAX_BYTES, Model
+from ..contracts import registry
+from ..core.errors import MotError
+from ..core.model import MAX_BYTES, Model
 
 _TOO_LARGE = f"larger than the limit of {MAX_BYTES >> 30} GiB for a model"
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, numpy_helper, version_converter
 
-from ..errors import MotError
+from ..core.errors import MotError
 from .edit import STANDARD_DOMAINS, Graph, Shape, attribute, reads, set_attributes
 from .rewrite import fold_affine, fold_focus, shorten_hard_swish
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 import onnx
 from onnx import NodeProto
 
-from ..errors import MotError
+from ..core.errors import MotError
 from ..graph.edit import STANDARD_DOMAINS, Graph, with_shapes
 from ..graph.rewrite import fold_affine
 from ..graph.simplify import fold_constants, lower_opset

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from ..arrays import Tensor
+from ..core.arrays import Tensor
+from ..engines.onnx_session import open_session
 from ..graph.edit import with_shapes
-from ..runtime.onnx_session import open_session
 from .qdq import QDQ
 
 LARGEST = float(np.finfo(np.float16).max)

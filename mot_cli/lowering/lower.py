@@ -8,13 +8,13 @@ from urllib.parse import quote
 
 import numpy as np
 
-from .. import registry
-from ..arrays import Tensor
-from ..errors import MotError
-from ..model import MAIN, Model
-from ..runtime.engines import MAX_ERROR, flattened, map_error, open_engine
-from ..runtime.preprocess import to_image
-from ..target import Build
+from ..contracts import registry
+from ..core.arrays import Tensor
+from ..core.errors import MotError
+from ..core.model import MAIN, Model
+from ..core.preprocess import to_image
+from ..engines.selection import MAX_ERROR, flattened, map_error, open_engine
+from ..runtime.target import Build
 from .dialect import Dialect, Precision, named
 from .graphs import check_written, lower_graph
 from .half import LARGEST, Peak, run_as_written, run_in_half

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import NodeProto, helper
 
-from ..errors import MotError
+from ..core.errors import MotError
 from ..graph.edit import Graph, attribute
 from .dialect import named
 

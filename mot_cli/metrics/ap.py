@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, X1, X2, Y1, Y2, Boxes
-from ..tracking.compiled import inlined, kernel
+from ..core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, X1, X2, Y1, Y2, Boxes
+from ..core.compiled import inlined, kernel
 from ..tracking.overlap import Floats, Indices, iou
 
 MIN_SCORE = 0.01

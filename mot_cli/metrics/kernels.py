@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..core.compiled import kernel
 from ..tracking.assignment import assign
-from ..tracking.compiled import kernel
 from ..tracking.overlap import Floats, Indices, Pairs, overlaps
 
 TRUTH, TRACK = 0, 1

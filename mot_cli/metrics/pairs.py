@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import FRAME, ID
-from ..datasets.truth import Truth
-from ..errors import MotError
+from ..core.arrays import FRAME, ID
+from ..core.compiled import kernel
+from ..core.errors import MotError
 from ..formats.delimited import DELIMITERS, FILLER, MAX_LINE_LENGTH, MAX_TITLE_LINES, split
 from ..formats.text import read_text
+from ..formats.truth import Truth
 from ..tracking.assignment import assign
-from ..tracking.compiled import kernel
 from ..tracking.overlap import Floats, Indices, Pairs, iou
-from .counts import THRESHOLDS, PairCounts
 from .kernels import TRACK, TRUTH
+from .sums import THRESHOLDS, PairCounts
 from .tracking import EPSILON, MIN_OVERLAP, Meeting, Scorer
 
 BODY, PART = 0, 1

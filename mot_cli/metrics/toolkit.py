@@ -6,8 +6,8 @@ import motmetrics
 import numpy as np
 
 from ..tracking.overlap import Floats
-from .counts import Counts
 from .kernels import TRACK, TRUTH
+from .sums import Counts
 from .tracking import MIN_OVERLAP, Scorer
 
 _FIELDS = {

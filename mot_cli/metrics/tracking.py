@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import FRAME, ID
-from ..datasets.truth import Truth
-from ..errors import MotError
+from ..core.arrays import FRAME, ID
+from ..core.errors import MotError
+from ..formats.truth import Truth
 from ..tracking.assignment import assign
 from ..tracking.overlap import Floats, Indices, Pairs
-from .counts import ALPHAS, Counts
 from .kernels import TRACK, TRUTH, distinct_links, first_repeat, follow, overlapping
+from .sums import ALPHAS, Counts
 
 MIN_OVERLAP = 0.5
 MOSTLY_TRACKED, MOSTLY_LOST = 0.8, 0.2

@@ -1,14 +1,26 @@
 """Average precision by the protocol of WIDER FACE (Yang et al. 2016), on its easy, medium and hard faces."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import BOX_SCORE, X1, X2, Y1, Y2, Boxes
-from ..datasets.wider import LEVELS, Faces
+from ..core.arrays import BOX_SCORE, X1, X2, Y1, Y2, Boxes
 
 MIN_OVERLAP = 0.5
+LEVELS = ("easy", "medium", "hard")
+
+
+@dataclass(frozen=True)
+class Faces:
+    """An image's faces, as the makers' evaluation has them."""
+
+    corners: NDArray[np.float64]
+    levels: Mapping[str, NDArray[np.bool_]]
+    """Which faces count at each of LEVELS."""
+
+
 THRESHOLDS = 1000
 NO_FACE = -1
 

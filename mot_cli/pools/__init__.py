@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from ..cache import Cache
-from ..errors import MotError, one_line
-from ..runtime.machine import cores
-from ..runtime.stops import on_stop
-from ..terminal import retell, say
+from ..core.errors import MotError, one_line
+from ..core.machine import cores
+from ..core.signals import on_stop
+from ..core.terminal import retell, say
+from ..workspace.cache import Cache
 from .outcome import Call, Outcome, attempt
 from .worker import Surroundings, Worker
 

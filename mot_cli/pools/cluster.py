@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import __version__, fingerprint, registry
-from ..errors import MotError, one_line
-from ..files import PARTIAL
-from ..runtime.machine import cores
-from ..terminal import say
+from ..contracts import registry
+from ..core.errors import MotError, one_line
+from ..core.files import PARTIAL
+from ..core.machine import cores
+from ..core.terminal import say
+from ..core.version import __version__
+from ..workspace import fingerprint
 from .outcome import Outcome
 from .worker import Surroundings, Worker
 

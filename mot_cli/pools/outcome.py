@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from ..errors import MotError, one_line
-from ..runtime.address import redacted
-from ..terminal import Told
+from ..core.address import redacted
+from ..core.errors import MotError, one_line
+from ..core.terminal import Told
 
 Call: TypeAlias = Callable[[], Any]
 """It may be sent to another process, so it is a `functools.partial` of a module's function."""

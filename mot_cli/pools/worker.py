@@ -16,10 +16,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .. import terminal
-from ..cache import Cache
-from ..errors import reported
-from ..runtime.machine import limit_cores
+from ..core import terminal
+from ..core.errors import reported
+from ..core.machine import limit_cores
+from ..workspace.cache import Cache
 from .outcome import Outcome, attempt
 
 # The arguments are the module search path, so that it runs the same code as its parent.

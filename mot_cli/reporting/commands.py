@@ -7,18 +7,18 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from .. import registry
-from ..context import Context
-from ..corruption import CLEAN, parse_corruption
-from ..errors import MotError
-from ..files import digest_file
-from ..judge import BUDGET_WITH_LABELS, BUDGET_WITHOUT
-from ..options import declared
-from ..records import Record
-from ..stages import models
-from ..stages.scoring import is_scored, scoring_of, uncorrupted
+from ..compression.budget import BUDGET_WITH_LABELS, BUDGET_WITHOUT
+from ..contracts import registry
+from ..core.corruption import CLEAN, parse_corruption
+from ..core.errors import MotError
+from ..core.files import digest_file
+from ..core.options import declared
+from ..core.records import Record
+from ..steps import models
+from ..steps.evaluation.conditions import is_scored, scoring_of, uncorrupted
+from ..workspace.context import Context
 from .compression import History
-from .parts import Column, Listing, Section, Sheet
+from .elements import Column, Listing, Section, Sheet
 from .runs import Run, parts_of
 
 MAX_LISTINGS = 12

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from ..cache import Result
-from ..context import Context
-from ..model import Model
-from ..stages import models
-from ..stages.show import show
+from ..core.model import Model
+from ..steps import models
+from ..workspace.cache import Result
+from ..workspace.context import Context
 from .charts import MUTED, Chart, Series, axis, counting_axis, trade_off
-from .parts import Bars, Column, Section, Sheet
+from .elements import Bars, Column, Section, Sheet
 
 MAX_CHANNEL_CHARTS = 8
 ORIGINAL = "original"
@@ -54,8 +53,9 @@ def history_of(digest: str, context: Context) -> History:
         channels = [(name, width, after[key][1]) for key, (name, width) in before.items() if key in after]
         return {"original": models.measures(model.original), "channels": channels}
 
-    about, sizes = show(model=digest, context=context), context.step("sizes", {"model": digest}, compute)
-    return History(digest, about["detector"], about["stages"], sizes["original"], sizes["channels"])
+    sizes = context.step("sizes", {"model": digest}, compute)
+    detector, stages = models.load(digest, context).detector, models.history(digest, context)
+    return History(digest, detector, stages, sizes["original"], sizes["channels"])
 
 
 def stages(histories: Mapping[str, History]) -> Section:

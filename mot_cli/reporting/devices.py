@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..records import Record
-from ..stages.models import short
-from ..target import MANIFEST
-from .parts import ESTIMATED, MEASURED, SIMULATED, Column, Section, Sheet, numbers_in, with_figures
+from ..core.records import Record
+from ..runtime.target import MANIFEST
+from ..steps.models import short
+from .elements import ESTIMATED, MEASURED, SIMULATED, Column, Section, Sheet, numbers_in, with_figures
 from .runs import Run, parts_of, step_medians
 
 

@@ -6,26 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from .. import fingerprint
-from ..arrays import BOX_SCORE, FRAME, ID, Boxes
-from ..cache import Result
-from ..context import Context
-from ..errors import MotError, one_line
+from ..core.arrays import BOX_SCORE, FRAME, ID, Boxes
+from ..core.errors import MotError, one_line
+from ..core.samples import spread
+from ..core.spans import parse_span
+from ..core.table import Table, detection_rows
+from ..engines.selection import REFERENCE
 from ..formats.boxes import only_classes
+from ..media.privacy import still, veiled
 from ..metrics.tracking import Scorer
 from ..runtime.drift import SEEN, compare, sure_score
-from ..runtime.engines import REFERENCE
-from ..runtime.privacy import still, veiled
-from ..samples import spread
-from ..spans import parse_span
-from ..stages import models
-from ..stages.detect import frame_detector
-from ..stages.evaluate import truths_in
-from ..stages.inputs import Clip, find_clip
-from ..stages.pairing import ground_truths, truth_for_source
-from ..stages.video import blurred_in
-from ..table import Table, detection_rows
-from .parts import Column, Moment, Section, Sheet
+from ..steps import models
+from ..steps.clips import Clip, find_clip
+from ..steps.detector import frame_detector
+from ..steps.evaluation.ground_truth import ground_truths, truth_for_source, truths_in
+from ..steps.video import blurred_in
+from ..workspace import fingerprint
+from ..workspace.cache import Result
+from ..workspace.context import Context
+from .elements import Column, Moment, Section, Sheet
 from .runs import Run
 from .stills import around, frames_of, picture
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import jinja2
 
-from .. import __version__
-from ..context import Context
-from ..errors import MotError
+from ..core.errors import MotError
+from ..core.records import Record
+from ..core.version import __version__
 from ..formats.cells import as_cell
 from ..formats.delimited import write_csv
-from ..records import Record
-from ..stages.models import short
+from ..steps.models import short
+from ..workspace.context import Context
 from . import compression, devices, results
 from .commands import commands
 from .compression import History, history_of
-from .parts import MEASURED, Column, Section, is_number
+from .elements import MEASURED, Column, Section, is_number
 from .runs import Run, runs_of
 
 _HEADLINES = ("AP50", "HOTA", "MOTA", "IDF1", "IDSW", "latency_ms", "fps")

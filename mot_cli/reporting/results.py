@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..corruption import KINDS
-from ..stages.scores import AP_NAMES
+from ..core.corruption import KINDS
+from ..steps.evaluation.results import AP_NAMES
 from .charts import MUTED, TONES, Chart, Series, axis, trade_off, unbeaten
-from .parts import Column, Section, Sheet, numbers_in, with_figures
+from .elements import Column, Section, Sheet, numbers_in, with_figures
 from .runs import LABELS, LATENCY, Run, figures_in, parts_of
 
 MAX_CHARTS = 12

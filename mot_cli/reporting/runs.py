@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
-from ..corruption import Corruption, parse_corruption
-from ..records import Record
-from ..stages.scoring import corruption_of, scoring_of, uncorrupted
-from .parts import numbers_in
+from ..core.corruption import Corruption, parse_corruption
+from ..core.records import Record
+from ..steps.evaluation.conditions import corruption_of, scoring_of, uncorrupted
+from .elements import numbers_in
 
 LABELS = ("study", "detector", "compressor", "model", "source", "frames", "classes", "tracker", "binder", "options")
 LATENCY = "latency_ms"

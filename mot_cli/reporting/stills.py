@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from ..arrays import X1, X2, Y1, Y2, Image
-from ..runtime.frames import Frame
-from ..stages.inputs import Clip
-from .parts import Outline, Picture
+from ..core.arrays import X1, X2, Y1, Y2, Image
+from ..media.frames import Frame
+from ..steps.clips import Clip
+from .elements import Outline, Picture
 
 JPEG_QUALITY = 70
 Region = tuple[int, int, int, int]

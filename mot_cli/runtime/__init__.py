@@ -1,1 +1,1 @@
-"""Engines and the frame pipeline. Nothing here imports torch, because bundles run it on boards."""
+"""The frame pipeline, and a bundle's programs. Nothing here imports torch, because bundles run it on boards."""

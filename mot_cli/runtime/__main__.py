@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from ..errors import reported
+from ..core.errors import reported
 
 folder, action, *words = sys.argv[1:]
 with reported(action):

@@ -9,12 +9,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .. import options
-from ..detector import Detector, Engine
-from ..errors import MotError
-from ..files import digest_file
-from ..model import Model
-from ..target import BUNDLED_MODEL, HOST_PYTHON, MANIFEST, Target
+from ..contracts.detector import Detector, Engine
+from ..core import options
+from ..core.errors import MotError
+from ..core.files import digest_file
+from ..core.model import Model
+from .target import BUNDLED_MODEL, HOST_PYTHON, MANIFEST, Target
 
 EXPECTED = "test/expected.npz"
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..arrays import Boxes, TrackRows
-from ..table import embeddings_of
+from ..core.arrays import Boxes, TrackRows
+from ..core.table import embeddings_of
+from ..media.frames import Frame
 from .drift import DriftWatch
-from .frames import Frame
 from .pipeline import FrameDetector, track_frame
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import BOX_CLASS, BOX_SCORE, Boxes
-from ..detector import Detector
-from ..terminal import warn
+from ..contracts.detector import Detector
+from ..core.arrays import BOX_CLASS, BOX_SCORE, Boxes
+from ..core.terminal import warn
+from ..media.frames import Frame
 from ..tracking.overlap import overlaps
-from .frames import Frame
 from .pipeline import FrameDetector
 
 SURE, SEEN = 0.5, 0.2  # a box that one model is sure of must at least be seen by the other

@@ -8,20 +8,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..arrays import Boxes, TrackRows
+from ..core.arrays import Boxes, TrackRows
+from ..core.machine import cores
+from ..core.signals import on_stop
+from ..core.spans import WHOLE, Span
+from ..core.table import detection_rows, stack
+from ..core.terminal import say
+from ..core.threads import MAX_WORKERS, in_order
 from ..counting.session import LiveCounting, Request
-from ..spans import WHOLE, Span
-from ..table import detection_rows, stack
-from ..terminal import say
-from .annotate import Recorder
+from ..formats.rows import RowWriter
+from ..media.annotate import Recorder
+from ..media.privacy import check_hides, veiled
+from ..media.stream import LiveFrame, Stream
 from .chain import Chain
-from .machine import cores
 from .outputs import Outputs, unused
-from .pipeline import MAX_WORKERS, in_order
-from .privacy import check_hides, veiled
-from .rows import RowWriter
-from .stops import on_stop
-from .stream import LiveFrame, Stream
 
 
 @dataclass

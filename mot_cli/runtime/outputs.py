@@ -1,22 +1,19 @@
 """What a run writes frame by frame, and under which names."""
 
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import MotError
-from ..files import Place
-from ..terminal import say
+from ..core.errors import MotError
+from ..core.terminal import say
+from ..media.video_names import check_video_name
 
 if TYPE_CHECKING:
     from ..counting.session import Request
 
 ROW_SUFFIXES = (".txt", ".csv", ".jsonl")
-VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov")
-VIDEO_COMMENT = "drawn by mot"
 
 
 @dataclass(frozen=True)
@@ -33,24 +30,6 @@ class Outputs:
         if self.rows and self.rows.suffix.lower() not in ("", *ROW_SUFFIXES):
             raise MotError(f"{self.rows}: rows are written as they come, so name it one of {', '.join(ROW_SUFFIXES)}")
         check_video_name(self.video, self.blur)
-
-
-def check_video_name(video: Place | None, blur: bool) -> None:
-    if video and Path(video).suffix.lower() not in VIDEO_SUFFIXES:
-        raise MotError(f"{video}: a video's extension is one of {', '.join(VIDEO_SUFFIXES)}")
-    if blur and not video:
-        raise MotError("--blur hides heads in a video that is written; add --video FILE")
-
-
-def check_is_drawn(video: Path) -> None:
-    """A video whose name the user did not give is replaced only if an earlier run drew it. Any other may be footage."""
-    if video.is_file():
-        from .container import opened
-
-        with suppress(MotError), opened(video.absolute()) as (file, _):
-            if file.metadata.get("comment") == VIDEO_COMMENT:
-                return
-        raise MotError(f"{video} would be overwritten, and may be footage; move it, or give --video another folder")
 
 
 def unused(path: Path) -> Path:

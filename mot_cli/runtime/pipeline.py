@@ -1,26 +1,16 @@
 """Decoding, inference and association, overlapped: a thread reads, a pool detects, the caller takes them in order."""
 
-import queue
-import threading
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import cv2
 import numpy as np
 
-from ..arrays import BOX_CLASS, BOX_COLUMNS, Boxes, TrackRows
-from ..detector import MIN_SCORE, Detector, Engine
-from ..table import embeddings_of
-from .feeder import Feeder
-from .frames import Frame
-from .machine import cores
+from ..contracts.detector import MIN_SCORE, Detector, Engine
+from ..core.arrays import BOX_CLASS, BOX_COLUMNS, Boxes, TrackRows
+from ..core.table import embeddings_of
+from ..media.frames import Frame
+from ..media.tensors import Feeder
 from .tiles import in_tiles
-
-T = TypeVar("T")
-R = TypeVar("R")
-MAX_WORKERS = 8  # past this, decoding is the limit
-AHEAD_PER_WORKER = 4
 
 
 class FrameDetector:
@@ -67,39 +57,3 @@ def track_frame(tracker: Any, frame: Frame, boxes: Boxes, motion: Any = None) ->
     return tracker.update(
         boxes[:, :BOX_COLUMNS], timestamp=frame.timestamp, frame=image, embeddings=vectors, motion=motion
     )
-
-
-def in_order(
-    work: Callable[[T], R], items: Iterable[T], workers: int | None = None
-) -> Generator[tuple[T, R], None, None]:
-    """Each item with its result. Only a few items are ahead at any time, so memory stays flat."""
-    workers = workers or min(cores(), MAX_WORKERS)
-    cv2.setNumThreads(1)  # its own pool would only compete with the workers
-    ahead: queue.Queue[tuple[T, Future[R]] | BaseException | None] = queue.Queue(AHEAD_PER_WORKER * workers)
-    stopped = threading.Event()
-
-    def read(pool: ThreadPoolExecutor) -> None:
-        try:
-            for item in items:
-                if stopped.is_set():
-                    break
-                ahead.put((item, pool.submit(work, item)))
-        except BaseException as error:  # raised again in the caller's thread
-            ahead.put(error)
-        else:
-            ahead.put(None)
-
-    with ThreadPoolExecutor(workers) as pool:
-        reader = threading.Thread(target=read, args=[pool], daemon=True)
-        reader.start()
-        try:
-            while (entry := ahead.get()) is not None:
-                if isinstance(entry, BaseException):
-                    raise entry
-                yield entry[0], entry[1].result()
-        finally:
-            stopped.set()
-            while reader.is_alive():
-                while not ahead.empty():
-                    ahead.get()
-                reader.join(0.01)

@@ -9,30 +9,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from .. import zones
+from ..core import zones
+from ..core.address import is_live, redacted
+from ..core.errors import MotError
+from ..core.files import digest_files, replacing
+from ..core.spans import Span, parse_span
+from ..core.table import Table, TableBuilder, stack
+from ..core.terminal import say
+from ..core.threads import in_order
 from ..counting.session import EVERY_SECONDS, VIEWS, RecordedCounting, Request, recording_name
-from ..errors import MotError
-from ..files import check_outputs, digest_files, replacing
-from ..spans import Span, parse_span
-from ..table import Table, TableBuilder, stack
-from ..target import MANIFEST
-from ..terminal import say
-from .address import is_live, redacted
-from .annotate import write_video
+from ..engines.selection import REFERENCE, fastest_engines
+from ..formats.overwrites import check_outputs
+from ..formats.rows import RowWriter
+from ..media.annotate import write_video
+from ..media.connection import request_for
+from ..media.container import recorded_at
+from ..media.location import Location, locate
+from ..media.privacy import MIN_SCORE, check_hides, still
+from ..media.sources import Source, open_source
+from ..media.stream import Stream
 from .bundle import Bundle
 from .chain import Chain
-from .connection import request_for
-from .container import recorded_at
 from .drift import SEEN, DriftCheck, DriftWatch
-from .engines import REFERENCE, fastest_engines
 from .live import follow
-from .location import Location, locate
 from .outputs import Outputs
-from .pipeline import FrameDetector, in_order
-from .privacy import MIN_SCORE, check_hides, still
-from .rows import RowWriter
-from .sources import Source, open_source
-from .stream import Stream
+from .pipeline import FrameDetector
+from .target import MANIFEST
 
 SOURCE_VARIABLE = "MOT_SOURCE"
 

@@ -12,20 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Tensor
-from ..detector import Engine
-from ..errors import MotError, one_line
-from ..model import MAIN
-from ..records import VERSION, emit
-from ..spans import ASSUMED_FPS
-from ..table import Table
-from ..terminal import say
+from ..contracts.detector import Engine
+from ..core.arrays import Tensor
+from ..core.errors import MotError, one_line
+from ..core.machine import all_cores
+from ..core.model import MAIN
+from ..core.preprocess import to_tensor
+from ..core.records import VERSION, emit
+from ..core.spans import ASSUMED_FPS
+from ..core.table import Table
+from ..core.terminal import say
+from ..engines.selection import MAX_ERROR, map_error
 from ..tracking.replay import rebind, replay
 from .bundle import EXPECTED, Bundle
 from .drift import Comparison, compare, sure_score
-from .engines import MAX_ERROR, map_error
-from .machine import all_cores
-from .preprocess import to_tensor
 
 MAX_DISPUTED = 0.1
 

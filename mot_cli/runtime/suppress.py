@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..arrays import BOX_CLASS, BOX_SCORE, X1, X2, Y1, Y2, Boxes
-from ..tracking.compiled import kernel
+from ..core.arrays import BOX_CLASS, BOX_SCORE, X1, X2, Y1, Y2, Boxes
+from ..core.compiled import kernel
 
 _FARTHEST = 1e6  # pixels
 _AREA = BOX_SCORE  # the kept boxes' table has no use for scores

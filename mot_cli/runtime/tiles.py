@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from ..arrays import BOX_SCORE, MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2, Boxes, Image
-from .frames import Frame
+from ..core.arrays import BOX_SCORE, MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2, Boxes, Image
+from ..media.frames import Frame
 from .suppress import suppress
 
 OVERLAP = 0.2  # of a tile's side; an object smaller than this is whole in at least one tile

@@ -6,19 +6,18 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .. import registry
-from ..context import Context
-from ..errors import MotError
-from ..files import Place
-from ..model import Model
-from ..options import plain
-from ..records import Record, advance
-from ..runtime.machine import cores, engine_versions
-from ..spans import Frames
-from ..terminal import columns, summarise
-from . import models
-from .guard import stage
-from .inputs import Clip, require_clip
+from ..contracts import registry
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.machine import cores, engine_versions
+from ..core.records import Record, advance
+from ..core.spans import Frames
+from ..core.terminal import columns, summarise
+from ..steps import models
+from ..steps.clips import require_clip
+from ..steps.costs import timing_request
+from ..steps.stage import stage
+from ..workspace.context import Context
 
 DEFAULT_FRAMES = 200
 
@@ -51,25 +50,9 @@ def bench(
     return advance(record, metrics={**record.get("metrics", {}), "bench": results})
 
 
-def timing_request(
-    record: Record | None, ready: Model, clip: Clip, most: int | None, tracker: str, context: Context
-) -> dict[str, Any]:
-    """What `timing.measure` takes, but for the engine."""
-    return {
-        "source": str(clip.location.path),
-        "span": clip.span,
-        "most": most,
-        "model": str(context.cache.path(context.cache.put(ready.to_bytes()))),
-        "detector_options": plain(context.values("detector", ready.detector, record=record)),
-        "tiles": context.setting("tiles", None, record) or 1,
-        "tracker": tracker,
-        "tracker_options": plain(context.values("tracker", tracker, record=record)),
-    }
-
-
 def _in_own_process(request: dict[str, Any]) -> dict[str, Any]:
     """So that one engine's memory is not counted against the other."""
-    command = [sys.executable, "-m", "mot_cli.timing"]
+    command = [sys.executable, "-m", "mot_cli.steps.timing"]
     done = subprocess.run(command, input=json.dumps(request), stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
         raise MotError(f"{request['engine']} could not be timed")

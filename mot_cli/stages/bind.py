@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import registry
-from ..context import Context
-from ..errors import MotError
-from ..files import Place
-from ..records import Record, advance
-from .binding import Binding
-from .detect import check_table_output, write_table
-from .given import read_tracks
-from .guard import stage
-from .inputs import find_clip
-from .video import check_video, draw_tracks
+from ..contracts import registry
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.records import Record, advance
+from ..steps.binder import Binding
+from ..steps.box_files import read_tracks
+from ..steps.clips import find_clip
+from ..steps.detector import check_table_output, write_table
+from ..steps.stage import stage
+from ..steps.video import check_video, draw_tracks
+from ..workspace.context import Context
 
 
 @stage

@@ -7,20 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .. import fingerprint, registry
-from ..cache import Result
-from ..compressor import Compressor, Job, Verdict
-from ..context import Context
-from ..errors import MotError
-from ..files import Place
-from ..model import Model
-from ..records import Record, advance
-from ..spans import Frames
-from ..target import Int8Rules
-from ..terminal import columns, summarise
-from . import models
-from .guard import stage
-from .learning import by_name, data_for
+from ..contracts import registry
+from ..contracts.compressor import Compressor, Int8Rules, Job, Verdict
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.model import Model
+from ..core.records import Record, advance
+from ..core.spans import Frames
+from ..core.terminal import columns, summarise
+from ..steps import models
+from ..steps.stage import stage
+from ..steps.training_data import by_name, data_for
+from ..workspace import fingerprint
+from ..workspace.cache import Result
+from ..workspace.context import Context
 
 
 def prune(record: Record | None = None, **arguments: Any) -> Record:
@@ -68,8 +68,8 @@ def compress(
     enforced = enforce and compressor.enforces_budget and (max_drop is not None or before.held_to_budget)
 
     def compute() -> Result:
-        from ..jobs import make_job
-        from ..rewrites import rewritten
+        from ..compression.jobs import make_job
+        from ..models.lossless import rewritten
 
         start = time.perf_counter()
         job = make_job(rewritten(before.as_float(), kept, []), sources, labels, max_drop, context.seed, rules)
@@ -129,7 +129,7 @@ def _rules(target: str | None) -> Int8Rules | None:
 
 
 def _timings(job: Job, after: Model) -> dict[str, Any]:
-    from ..runtime.engines import engine_for
+    from ..engines.selection import engine_for
 
     # Taken in turn, so that a change in the machine's load touches both.
     rounds = [(job.latency(job.model), job.latency(after)) for _ in range(2)]

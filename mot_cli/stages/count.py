@@ -7,20 +7,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .. import zones as zoning
-from ..context import Context
-from ..errors import MotError
-from ..files import Place, check_outputs
-from ..records import Record, advance
-from ..terminal import summarise
-from .given import rate_of, read_tracks
-from .guard import stage
-from .inputs import Clip, find_clip
-from .video import blurred_in
+from ..core import zones as zoning
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.records import Record, advance
+from ..core.terminal import summarise
+from ..formats.overwrites import check_outputs
+from ..steps.box_files import rate_of, read_tracks
+from ..steps.clips import Clip, find_clip
+from ..steps.stage import stage
+from ..steps.video import blurred_in
+from ..workspace.context import Context
 
 if TYPE_CHECKING:
+    from ..core.table import Table
     from ..counting.session import Request
-    from ..table import Table
 
 ZonesGiven: TypeAlias = Mapping[str, Sequence[Sequence[float]]] | Sequence[str] | None
 
@@ -48,7 +49,7 @@ def count(
     """
     from ..counting.session import VIEWS, RecordedCounting, recording_name
     from ..formats.boxes import holds_tracks, only_classes
-    from ..runtime.privacy import still
+    from ..media.privacy import still
 
     context, record = context or Context(), {} if tracks else record or {}
     if not tracks and "tracks" not in record:
@@ -111,7 +112,7 @@ def _sized(table: "Table", size: str | None) -> "Table":
     if size:
         if not (match := re.fullmatch(r"([1-9]\d{,9})[xX]([1-9]\d{,9})", size)):
             raise MotError(f"--size takes WIDTHxHEIGHT, such as 1920x1080, not {size!r}")
-        from ..runtime.frames import check_size
+        from ..media.frames import check_size
 
         check_size(int(match[1]), int(match[2]), "--size")
         table = replace(table, size=(int(match[1]), int(match[2])))
@@ -131,6 +132,6 @@ def _moment(start: Any) -> float:
 
 
 def _recorded_at(clip: Clip | None) -> float | None:
-    from ..runtime.container import recorded_at
+    from ..media.container import recorded_at
 
     return recorded_at(clip.location.video) if clip and clip.location.video else None

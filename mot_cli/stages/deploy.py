@@ -8,28 +8,29 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from .. import fingerprint, registry
 from ..bundling import archive
-from ..cache import Result
-from ..context import Context, carry
-from ..data import Data
-from ..errors import MotError, unknown
-from ..files import Place
-from ..model import Model
-from ..options import declared
-from ..records import Record, advance
-from ..spans import Span
-from ..terminal import summarise, warn
-from ..zones import Zones
-from . import models
-from .binding import binding_for
-from .guard import stage
-from .inputs import Clip, recorded_clip
-from .learning import data_for
+from ..contracts import registry
+from ..core.errors import MotError, unknown
+from ..core.files import Place
+from ..core.model import Model
+from ..core.options import declared
+from ..core.records import Record, advance
+from ..core.spans import Span
+from ..core.terminal import summarise, warn
+from ..core.zones import Zones
+from ..datasets.data import Data
+from ..steps import models
+from ..steps.binder import binding_for
+from ..steps.clips import Clip, recorded_clip
+from ..steps.stage import stage
+from ..steps.training_data import data_for
+from ..workspace import fingerprint
+from ..workspace.cache import Result
+from ..workspace.context import Context, carry
 
 if TYPE_CHECKING:
-    from ..arrays import Image
-    from ..runtime.location import Location
+    from ..core.arrays import Image
+    from ..media.location import Location
 
 SHIPPED = ("model", "classes", "tracker", "binder", "options", "offline", "tiles", "zones")
 TEST_FRAMES = 24
@@ -150,7 +151,7 @@ def _target_values(target: str, given: Mapping[str, Any], record: Record, contex
 
 def _build(order: _Order, record: Record, context: Context) -> Result:
     from ..bundling.assemble import Contents, assemble
-    from ..runtime.engines import latency
+    from ..engines.selection import latency
 
     def learnt_from() -> list[Data]:
         labels = bool(context.setting("labels", None, record))
@@ -182,7 +183,7 @@ def _build(order: _Order, record: Record, context: Context) -> Result:
 def _test_frames(location: "Location", span: Span) -> "list[Image]":
     from itertools import islice
 
-    from ..runtime.sources import open_source
+    from ..media.sources import open_source
 
     return [frame.image() for frame in islice(open_source(location).frames(span), TEST_FRAMES)]
 
@@ -192,7 +193,7 @@ def _measured_again(ready: Model, chosen: Model, data: list[Data], record: Recor
     change = f"This is not the {ready.precision} graph that the earlier stages measured"
     if not data:
         return [f"{change}, and the record names no data to measure it on."]
-    from ..jobs import make_job
+    from ..compression.jobs import make_job
 
     verdict = make_job(ready, data, max_drop=context.setting("max_drop", None, record)).judge(chosen)
     if not verdict.ok and ready.held_to_budget:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from .. import __version__, registry
-from ..context import Context
-from ..errors import MotError
-from ..runtime.machine import cores, processor
-from ..target import Need
-from .guard import stage
+from ..contracts import registry
+from ..core.errors import MotError
+from ..core.machine import cores, processor
+from ..core.version import __version__
+from ..runtime.target import Need
+from ..steps.stage import stage
+from ..workspace.context import Context
 
 MIN_FREE_BYTES = 2**30
 INT8_INSTRUCTIONS = ("avx512_vnni", "avx_vnni", "asimddp")

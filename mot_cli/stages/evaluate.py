@@ -5,24 +5,26 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..cache import Result
-from ..context import Context
-from ..corruption import Corrupt, parse_corruption
-from ..errors import MotError, unknown
-from ..files import Place
-from ..records import Record, advance, has_end, speed_and_drift
-from ..spans import MAX_FRAME_NUMBER, Frames, Span, parse_span
-from ..terminal import summarise, warn
-from .given import specs_of, split_class
-from .guard import stage
-from .inputs import find_clip
-from .pair_scoring import PairScoring
-from .pairing import GroundTruth, ground_truths, pair_files, truth_for_source
-from .scores import Score, combine, pair_table, table, tracking_metrics
-from .scoring import corrupted, with_scoring
+from ..core.corruption import Corrupt, Corruption, parse_corruption
+from ..core.errors import MotError, unknown
+from ..core.files import Place
+from ..core.records import Record, advance, has_end, speed_and_drift
+from ..core.spans import MAX_FRAME_NUMBER, Frames, Span, parse_span
+from ..core.terminal import summarise, warn
+from ..steps.box_files import specs_of, split_class
+from ..steps.clips import find_clip
+from ..steps.evaluation.bound_pairs import PairScoring
+from ..steps.evaluation.conditions import with_scoring
+from ..steps.evaluation.ground_truth import GroundTruth, ground_truths, pair_files, truth_for_source, truths_in
+from ..steps.evaluation.results import Score, combine, pair_table, table, tracking_metrics
+from ..steps.stage import stage
+from ..workspace.cache import Result
+from ..workspace.context import Context
+from .detect import detect
+from .track import track
 
 if TYPE_CHECKING:
-    from ..datasets.truth import Truth
+    pass
 
 ENGINES = ("mot", "motmetrics")
 COMBINED = "COMBINED"
@@ -98,7 +100,7 @@ def evaluate_batch(
         flags["tracks"] = str(Path(tracks).absolute())
         return [with_scoring(_score_files(Path(tracks), given, request, context), None, flags, request.span)]
     if model or data:
-        from .accuracy import score_model
+        from ..steps.evaluation.model_accuracy import score_model
 
         return [
             score_model(record, model, data, classes, request.span, min_height, tiles, corruption, context)
@@ -112,7 +114,7 @@ def evaluate_batch(
         if "source" in record:
             find_clip(None, None, None, record, context)  # refuses a source that has changed
         truth = truth_for_source(record.get("source"), given, record.get("count", 1) > 1)
-        run = corrupted(record, corruption, context) if corrupt else record
+        run = _corrupted(record, corruption, context) if corrupt else record
         score, result = _score(run, truth, request, context)
         run = advance(run, metrics=score.for_record() | speed_and_drift(run))
         scored.append(with_scoring(run, record, flags, request.span))
@@ -159,21 +161,11 @@ def _tables_in(record: Record) -> dict[str, str]:
     return {kind: record[kind] for kind in ("tracks", "detections") if kind in record}
 
 
-def truths_in(
-    truth: GroundTruth, classes: Sequence[str], span: tuple[int, int], rules: str | None, min_height: float
-) -> "dict[str, Truth]":
-    """By class, the ground truth as it is scored."""
-    from ..metrics.measure import truths_for
-
-    truths = truths_for(truth.files, truth.siblings, classes, rules)
-    return {name: each.between(*span).taller_than(min_height) for name, each in truths.items()}
-
-
 def _measure(
     boxes: Record | Path, truth: GroundTruth, request: _Request, scoring: PairScoring | None, context: Context
 ) -> Result:
+    from ..datasets.measure import count, precision_on, untracked_note
     from ..formats.boxes import holds_tracks, only_classes, read_boxes
-    from ..metrics.measure import count, precision_on, untracked_note
 
     made: dict[str, Any] = {}
     if isinstance(boxes, Path):
@@ -232,3 +224,10 @@ def _summarise(scores: Sequence[Score], notes: Sequence[str]) -> None:
         if score.metrics.get("TP") == 0 and score.metrics["FP"] and score.metrics["FN"]:
             warn(f"{score.name}: no track matches a true box; is the ground truth of this footage, at this size?")
     summarise("\n".join([*dict.fromkeys(notes), table(scores), *pair_table(scores[-1])]))
+
+
+def _corrupted(record: Record, corruption: Corruption, context: Context) -> Record:
+    """The record's run again, with its own settings, on damaged frames."""
+    if not record.keys() >= {"model", "source_digest"}:
+        raise MotError("--corrupt runs the model again, so the record needs a model and a SOURCE with pictures")
+    return (track if "tracks" in record else detect)(record, corrupt=str(corruption), context=context)

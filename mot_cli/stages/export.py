@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
-from ..config import MODEL_SUFFIXES
-from ..context import Context
-from ..errors import MotError
-from ..files import Place, check_outputs, write_bytes
-from ..model import MAIN
-from ..records import Record, advance
-from ..rewrites import chosen_classes, rewritten
-from ..terminal import summarise, warn
-from . import models
-from .guard import stage
-from .inputs import find_clip
-from .pairing import TABLE_SUFFIXES
+from ..core.errors import MotError
+from ..core.files import Place, write_bytes
+from ..core.model import MAIN
+from ..core.records import Record, advance
+from ..core.terminal import summarise, warn
+from ..formats.overwrites import check_outputs
+from ..models.lossless import chosen_classes, rewritten
+from ..steps import models
+from ..steps.clips import find_clip
+from ..steps.evaluation.ground_truth import TABLE_SUFFIXES
+from ..steps.stage import stage
+from ..workspace.config import MODEL_SUFFIXES
+from ..workspace.context import Context
 
 
 @stage

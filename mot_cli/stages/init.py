@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
-from .. import config
-from ..errors import MotError
-from ..files import PARTIAL, Place, expanded
+from ..core.errors import MotError
+from ..core.files import PARTIAL, Place, expanded
+from ..workspace import config
 
 SCENE = "scene"
 SETTINGS = f"""\
@@ -49,7 +49,7 @@ near = [[0.0, 0.75], [1.0, 0.75], [1.0, 1.0], [0.0, 1.0]]
 
 def init(folder: Place = ".") -> Path:
     """Write a `mot.toml` and a rendered scene with ground truth into a folder. Nothing there is overwritten."""
-    from ..scene.sequence import write_sequence
+    from ..datasets.scene.sequence import write_sequence
 
     folder = expanded(folder)
     for path in folder / config.NAME, folder / SCENE:

@@ -7,16 +7,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from .. import registry
-from ..checkpoint import is_checkpoint
-from ..context import Context
-from ..download import download
-from ..errors import MotError, unknown
-from ..files import digest_file, write_bytes
-from ..records import Record
-from ..terminal import say, warn
-from . import models
-from .guard import stage
+from ..contracts import registry
+from ..core.errors import MotError, unknown
+from ..core.files import digest_file, write_bytes
+from ..core.records import Record
+from ..core.terminal import say, warn
+from ..models.checkpoint import is_checkpoint
+from ..steps import models
+from ..steps.stage import stage
+from ..workspace.context import Context
+from ..workspace.download import download
+from .import_model import import_model
 
 
 @stage
@@ -49,7 +50,7 @@ def pull(
         if not is_checkpoint(path):
             path.unlink()
             raise MotError(f"what came from {url} is not a checkpoint; check whether the network wants a login")
-        record = models.import_model(path, classes=classes, context=context)
+        record = import_model(path, classes=classes, context=context)
         if not pinned:  # only now that it has proved to be a model
             write_bytes(pin, found.encode())
             say(f"{file}: its makers publish no digest, so later downloads are held to this one's, {found}")

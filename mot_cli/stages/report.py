@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ..context import Context
-from ..errors import MotError
-from ..files import Place, check_outputs, replacing
-from ..records import Record, parse
-from ..runtime.address import redacted
-from ..terminal import summarise
-from .guard import stage
+from ..core.address import redacted
+from ..core.errors import MotError
+from ..core.files import Place, replacing
+from ..core.records import Record, parse
+from ..core.terminal import summarise
+from ..formats.overwrites import check_outputs
+from ..steps.stage import stage
+from ..workspace.context import Context
 
 DEFAULT_OUTPUT = "report.html"
 MAX_FILE_BYTES = 256 << 20

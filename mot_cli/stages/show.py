@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..context import Context
-from ..files import Place
-from ..model import Model
-from ..records import Record
-from ..terminal import columns
-from . import models
-from .guard import stage
+from ..core.files import Place
+from ..core.records import Record
+from ..core.terminal import columns
+from ..steps import models
+from ..steps.stage import stage
+from ..workspace.context import Context
 
 
 @stage
@@ -17,12 +16,8 @@ def show(record: Record | None = None, *, model: Place | None = None, context: C
     """A model's description, with its `stages` oldest first. Timings are there if this cache saw the stage run."""
     context = context or Context()
     digest = models.require(model, record, context)
-    loaded: Model = models.load(digest, context)
-    digests = [*(entry.get("parent") for entry in loaded.lineage[1:]), digest]
-    stages = [
-        {**entry, "model": made, **(context.cache.notes(made) if made else {})}
-        for entry, made in zip(loaded.lineage, digests, strict=False)
-    ]
+    loaded = models.load(digest, context)
+    stages = models.history(digest, context)
     about: dict[str, Any] = {"model": digest, "detector": loaded.detector, "precision": loaded.precision}
     about |= {"classes": list(loaded.classes), "input": str(loaded.preprocess), "stages": stages}
     return about | {"metrics": {} if model else (record or {}).get("metrics", {})}

@@ -7,20 +7,20 @@ from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..context import Context, carry
-from ..files import Place, expanded
+from ..core.files import Place, expanded
+from ..core.records import AXES, Record, advance
+from ..core.terminal import columns, progress, say
 from ..pools import Pool, check_request, open_pool
 from ..pools.outcome import Call, Outcome, attempt
-from ..records import AXES, Record, advance
-from ..study import TRAIN, Step, Study, read_study
-from ..terminal import columns, progress, say
-from . import models
+from ..steps import models
+from ..steps.clips import require_clip
+from ..steps.costs import Costs
+from ..steps.stage import stage
+from ..steps.study import TRAIN, Step, Study, read_study
+from ..workspace.context import Context, carry
 from .compress import compress
-from .costs import Costs
 from .detect import detect
 from .evaluate import evaluate_batch
-from .guard import stage
-from .inputs import require_clip
 from .track import track
 from .train import train
 

@@ -4,23 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..context import Context
-from ..corruption import Corrupt
-from ..errors import MotError
-from ..files import Place, check_outputs
-from ..records import Record, advance
+from ..core.corruption import Corrupt
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.records import Record, advance
+from ..core.spans import Frames
+from ..core.terminal import summarise
+from ..formats.overwrites import check_outputs
 from ..runtime.outputs import Outputs
-from ..spans import Frames
-from ..terminal import summarise
-from .association import association_for
-from .binding import binding_for
+from ..steps.binder import binding_for
+from ..steps.box_source import Asked, find_boxes
+from ..steps.clips import find_clip, live_source, same_source
+from ..steps.detector import check_table_output, write_table
+from ..steps.live import check_live, track_live
+from ..steps.stage import stage
+from ..steps.tracker import association_for
+from ..steps.video import check_video, draw_tracks
+from ..workspace.context import Context
 from .count import ZonesGiven, count, request_for
-from .detect import check_table_output, write_table
-from .guard import stage
-from .inputs import find_clip, live_source, same_source
-from .live import check_live, track_live
-from .origin import Asked, find_boxes
-from .video import check_video, draw_tracks
 
 
 @stage

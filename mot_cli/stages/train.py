@@ -8,22 +8,24 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from .. import fingerprint, options, registry
-from ..cache import Result, canonical
-from ..context import Context
-from ..data import Data, find_data
-from ..errors import MotError
-from ..files import Place, digest_of, expanded
+from ..contracts import registry
+from ..core import options
+from ..core.errors import MotError
+from ..core.files import Place, digest_of, expanded
+from ..core.model import MAIN, Model
+from ..core.records import Record, advance
+from ..core.spans import WHOLE, Frames, Span
+from ..core.terminal import summarise
+from ..datasets.data import Data, find_data
 from ..formats.sequence import find_sequences
-from ..model import MAIN, Model
-from ..records import Record, advance
-from ..rewrites import PEOPLE, chosen_classes
-from ..spans import WHOLE, Frames, Span
-from ..terminal import summarise
+from ..models.lossless import PEOPLE, chosen_classes
+from ..steps import models
+from ..steps.stage import stage
+from ..steps.training_data import by_name, places_for
 from ..training.plan import RATE_FROM_NOTHING, Plan
-from . import models
-from .guard import stage
-from .learning import by_name, places_for
+from ..workspace import fingerprint
+from ..workspace.cache import Result, canonical
+from ..workspace.context import Context
 
 
 @stage
@@ -132,15 +134,15 @@ def _fit(
     """The best weights, their step (of a cascade, each graph's) and their scores."""
     import numpy as np
 
-    from ..arrays import BOX_COLUMNS
-    from ..footage import spread
-    from ..judge import detections
+    from ..core.arrays import BOX_COLUMNS
     from ..metrics.ap import average_precision
+    from ..models.predictions import detections
+    from ..steps.detector import frame_detector
+    from ..training.checkpoints import best_device
     from ..training.corpus import MAX_HELD_OUT, Corpus
     from ..training.fitting import fit
-    from ..training.keeper import best_device
+    from ..training.footage import spread
     from ..training.stagewise import fit_stagewise
-    from .detect import frame_detector
 
     guide, family = None, registry.load("detector", model.detector)
     if teacher and not all(source.labels for source in (*sources, *checks)):

@@ -10,22 +10,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from .. import fingerprint, registry
-from ..context import Context
-from ..errors import MotError
-from ..files import Place
+from ..contracts import registry
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.options import Option, declared
+from ..core.records import Record
+from ..core.terminal import columns, progress, say, warn
 from ..formats.sequence import find_sequences
-from ..options import Option, declared
-from ..records import Record
-from ..terminal import columns, progress, say, warn
-from .given import read_detections
-from .guard import stage
-from .inputs import Clip, require_clip
-from .pairing import ground_truths
+from ..steps.box_files import read_detections
+from ..steps.clips import Clip, require_clip
+from ..steps.evaluation.ground_truth import ground_truths
+from ..steps.stage import stage
+from ..workspace import fingerprint
+from ..workspace.context import Context
 
 if TYPE_CHECKING:
+    from ..core.table import Table
     from ..metrics.tracking import Scorer
-    from ..table import Table
 
 TRIALS, MAX_TRIALS = 100, 10_000
 FOLDS = 3  # one sequence in this many is held out
@@ -181,7 +182,7 @@ def search(
 
 def mean_hota(tracker: str, values: Mapping[str, Any], cases: Iterable[Case]) -> float:
     """The mean over the groups of each one's combined HOTA."""
-    from ..metrics.counts import Counts
+    from ..metrics.sums import Counts
 
     groups: dict[str, Counts] = defaultdict(Counts)
     for case in cases:
@@ -212,8 +213,8 @@ def read_cases(sources: Sequence[Place], records: Sequence[Record], rules: str |
 
 
 def _case(clip: Clip, detections: str, rules: str | None, context: Context) -> Case:
+    from ..datasets.measure import truths_for
     from ..formats.boxes import only_classes
-    from ..metrics.measure import truths_for
     from ..metrics.tracking import Scorer
 
     sequence = clip.location.sequence

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pytest
 
-from ..arrays import CLASS, DETECTION, ID, TrackRows
-from ..registry import create_binder
+from ..contracts.registry import create_binder
+from ..core.arrays import CLASS, DETECTION, ID, TrackRows
 from .common import PluginChecks
 
 FPS = 25

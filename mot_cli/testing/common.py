@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 
 import pytest
 
-from .. import options, registry
+from ..contracts import registry
+from ..core import options
 
 HEAVY = ("onnx", "torch")
 SCENE_FRAMES = 40
@@ -48,7 +49,7 @@ class PluginChecks:
     @pytest.fixture
     def footage(self, tmp_path_factory: pytest.TempPathFactory) -> Path:
         """A short source in which `model` finds something."""
-        from ..scene.sequence import write_sequence
+        from ..datasets.scene.sequence import write_sequence
 
         folder = tmp_path_factory.getbasetemp() / "mot-scene"
         if not folder.exists():

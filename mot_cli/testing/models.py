@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pytest
 
-from .. import registry
-from ..arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, Boxes, Image
-from ..context import Context
-from ..detector import MIN_SCORE
-from ..model import Model
-from ..runtime.engines import REFERENCE, fastest_engines
-from ..runtime.location import locate
-from ..runtime.sources import open_source
-from ..stages import models
+from ..contracts import registry
+from ..contracts.detector import MIN_SCORE
+from ..core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, Boxes, Image
+from ..core.model import Model
+from ..engines.selection import REFERENCE, fastest_engines
+from ..media.location import locate
+from ..media.sources import open_source
 from ..stages.compress import compress
+from ..steps import models
+from ..workspace.context import Context
 from .common import PluginChecks
 from .targets import check_bundle
 

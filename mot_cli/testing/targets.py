@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import registry
+from ..contracts import registry
 from ..stages.compress import compress
 from ..stages.deploy import deploy
 from ..stages.track import track

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from ..arrays import CLASS, DETECTION, FRAME, ID, SCORE, X1, X2, Y1, Y2, TrackRows
-from ..registry import create_tracker
-from ..table import Table, detection_rows, stack
+from ..contracts.registry import create_tracker
+from ..core.arrays import CLASS, DETECTION, FRAME, ID, SCORE, X1, X2, Y1, Y2, TrackRows
+from ..core.table import Table, detection_rows, stack
 from ..tracking.replay import replay
 from .common import PluginChecks
 

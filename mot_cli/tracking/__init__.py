@@ -1,1 +1,1 @@
-"""Compiled kernels that trackers, detectors and metrics share."""
+"""The base classes of trackers and binders, and the compiled kernels that they share with the metrics."""

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import ID, Image, Tensor
-from ..errors import MotError, one_line
-from ..model import Preprocess
-from ..runtime.preprocess import to_tensor
+from ..core.arrays import ID, Image, Tensor
+from ..core.errors import MotError, one_line
+from ..core.model import Preprocess
+from ..core.preprocess import to_tensor
 from .overlap import Floats
 
 SCALINGS = {
@@ -37,7 +37,7 @@ class Embedder:
     """A model whose input is a batch of RGB crops, channels first or last, and whose first output is their vectors."""
 
     def __init__(self, path: Path, scaling: str = "imagenet") -> None:
-        from ..runtime.engines import open_engine
+        from ..engines.selection import open_engine
 
         self.path = path
         try:

@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from .compiled import inlined, kernel
+from ..core.compiled import inlined, kernel
 from .overlap import Floats, Indices, Pairs
 
 _EMPTY = cast(int, np.int64(0))  # a plain 0 would compile the heap twice

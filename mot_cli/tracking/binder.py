@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import CLASS, DETECTION, ID, MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2, TrackRows
-from ..errors import MotError
-from ..options import option
-from ..pairs import paired_classes
-from .compiled import kernel
+from ..core.arrays import CLASS, DETECTION, ID, MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2, TrackRows
+from ..core.classes import paired_classes
+from ..core.compiled import kernel
+from ..core.errors import MotError
+from ..core.options import option
 from .overlap import Floats, Indices
 from .tracker import Clocked, as_embeddings
 from .tracks import MAX_COORDINATE, MIN_SIZE, ROW_COLUMNS

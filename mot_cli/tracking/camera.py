@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import ID, Image
-from ..errors import MotError
-from ..spans import MAX_FRAME_NUMBER
+from ..core.arrays import ID, Image
+from ..core.errors import MotError
+from ..core.spans import MAX_FRAME_NUMBER
 from .overlap import Floats
 
 MAX_ZOOM = 100.0
@@ -42,7 +42,7 @@ def as_affine(motion: ArrayLike) -> Floats:
 
 def read_gmc(path: Path | str) -> dict[int, Floats]:
     """Motion by frame number from 1, from BoT-SORT's format: a frame index from 0 and six numbers on each line."""
-    from ..datasets.lines import fields_of, filled_lines, is_title  # no bundle reads a file of motion
+    from ..formats.lines import fields_of, filled_lines, is_title  # no bundle reads a file of motion
 
     motions = {}
     for number, line in dropwhile(lambda numbered: is_title(numbered[1]), filled_lines(Path(path))):

@@ -5,7 +5,7 @@ adjacent columns of a track's row, and `axis` is the first of them: `track[axis]
 `track[axis + RATE]` its velocity. Noises are variances. The caller chooses the unit of time.
 """
 
-from .compiled import inlined
+from ..core.compiled import inlined
 from .overlap import Floats
 
 AXIS_COLUMNS = 5

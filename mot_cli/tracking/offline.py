@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import CLASS, DETECTION, FRAME, ID, X1, X2, Y1, Y2
-from ..errors import MotError
-from ..table import Table
+from ..core.arrays import CLASS, DETECTION, FRAME, ID, X1, X2, Y1, Y2
+from ..core.compiled import kernel
+from ..core.errors import MotError
+from ..core.table import Table
 from .assignment import assign
-from .compiled import kernel
 from .overlap import Floats, Indices, Pairs, touching
 
 MAX_GAP_SECONDS = 2.0  # for linking and for filling

@@ -10,9 +10,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from ..arrays import X1, X2, Y1, Y2
-from ..errors import MotError
-from .compiled import inlined, kernel
+from ..core.arrays import X1, X2, Y1, Y2
+from ..core.compiled import inlined, kernel
+from ..core.errors import MotError
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import FRAME, TrackRows
-from ..errors import MotError
-from ..table import Table, boxes_of, stack
+from ..core.arrays import FRAME, TrackRows
+from ..core.errors import MotError
+from ..core.table import Table, boxes_of, stack
 from .binder import Binder
 from .tracker import Tracker
 

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import BOX_CLASS, MAX_BOXES_PER_FRAME, Image, TrackRows
-from ..errors import MotError
-from ..options import declared
-from ..plugin import Plugin
+from ..contracts.plugin import Plugin
+from ..core.arrays import BOX_CLASS, MAX_BOXES_PER_FRAME, Image, TrackRows
+from ..core.errors import MotError
+from ..core.options import declared
 from .camera import MotionEstimator, as_affine
 from .overlap import Floats
 from .tracks import ELAPSED, FPS, MOVED, SCENE_FIELDS, TRACK_COLUMNS, usable

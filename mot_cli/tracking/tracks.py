@@ -9,9 +9,9 @@ from typing import cast
 
 import numpy as np
 
-from ..arrays import BOX_CLASS, BOX_SCORE, CLASS, DETECTION, ID, SCORE, X1, X2, Y1, Y2, TrackRows
+from ..core.arrays import BOX_CLASS, BOX_SCORE, CLASS, DETECTION, ID, SCORE, X1, X2, Y1, Y2, TrackRows
+from ..core.compiled import inlined, kernel
 from .assignment import assign
-from .compiled import inlined, kernel
 from .kalman import AXIS_COLUMNS, RATE, scale_axis
 from .overlap import Floats, Pairs, overlaps
 

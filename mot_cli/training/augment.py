@@ -9,11 +9,11 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from ..arrays import BOX_COLUMNS, BOX_SCORE, X1, X2, Y1, Y2, Boxes, Image
-from ..model import Preprocess
-from ..runtime.preprocess import place
-from ..samples import Sample
-from .lessons import MIN_VISIBLE, moved
+from ..core.arrays import BOX_COLUMNS, BOX_SCORE, X1, X2, Y1, Y2, Boxes, Image
+from ..core.model import Preprocess
+from ..core.preprocess import place
+from ..core.samples import Sample
+from .examples import MIN_VISIBLE, moved
 
 OBJECT_SHARE = 0.7  # of pieces are cut around an object; the others anywhere
 CUT_SHARE = 0.3  # of pieces end early on each side, so that even large images share a collage

@@ -9,19 +9,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, IDENTITY, Boxes, Image
-from ..data import Data
+from ..contracts.detector import CONFIDENT
+from ..core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, IDENTITY, Boxes, Image
+from ..core.errors import MotError
+from ..core.model import Preprocess
+from ..core.preprocess import Placement, place
+from ..core.samples import Sample
+from ..core.terminal import progress, warn
+from ..core.threads import in_order
+from ..datasets.data import Data
 from ..datasets.labels import CROWD, IGNORED, SCORED
-from ..errors import MotError
-from ..footage import GAP_SECONDS, MIN_FRAMES, is_one_scene, spread
-from ..judge import CONFIDENT
-from ..model import Preprocess
-from ..runtime.frames import Frame, ImageFile, read_image
-from ..runtime.pipeline import in_order
-from ..runtime.preprocess import Placement, place
-from ..runtime.sources import Source, open_source
-from ..samples import Sample
-from ..terminal import progress, warn
+from ..media.frames import Frame, ImageFile, read_image
+from ..media.sources import Source, open_source
+from .footage import GAP_SECONDS, MIN_FRAMES, is_one_scene, spread
 
 FPS = 25.0
 """Faster footage is thinned to this."""

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..tracking.compiled import kernel
+from ..core.compiled import kernel
 
 
 class Depthwise(torch.autograd.Function):

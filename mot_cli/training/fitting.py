@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import registry
-from ..errors import MotError
-from ..model import MAIN, Model
-from ..runtime.pipeline import in_order
-from ..runtime.preprocess import to_tensor
-from ..samples import Sample
-from ..terminal import progress, say
+from ..contracts import registry
+from ..core.errors import MotError
+from ..core.model import MAIN, Model
+from ..core.preprocess import to_tensor
+from ..core.samples import Sample
+from ..core.terminal import progress, say
+from ..core.threads import in_order
 from .augment import Collage
-from .keeper import SAVE_EVERY_SECONDS, VALIDATIONS, Keeper, best_device, half_precision, save, saved
+from .checkpoints import SAVE_EVERY_SECONDS, VALIDATIONS, Keeper, best_device, half_precision, save, saved
 from .optimizer import Soap
 from .plan import Plan
 from .recovery import cosine, keep_freed_memory, warm_up

@@ -10,9 +10,9 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..errors import MotError
+from ..core.errors import MotError
+from ..engines.selection import open_engine
 from ..graph.edit import STANDARD_DOMAINS, Graph
-from ..runtime.engines import open_engine
 from .operators import OPERATORS
 
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu", "BatchNormalization")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..options import option
+from ..core.options import option
 
 RATE_FROM_NOTHING = 0.05
 

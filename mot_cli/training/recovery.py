@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import torch
 
-from ..errors import MotError
-from ..terminal import progress
-from .drills import Drills
-from .lessons import Lessons
+from ..core.errors import MotError
+from ..core.terminal import progress
+from .cascade_examples import Drills
+from .examples import Lessons
 from .network import Network
 from .optimizer import Soap
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..errors import MotError
-from ..model import Model
-from ..samples import Sample
-from ..terminal import progress, say
-from .course import Batch, Course
-from .keeper import SAVE_EVERY_SECONDS, VALIDATIONS, Keeper, half_precision, save, saved
+from ..contracts.course import Batch, Course
+from ..core.errors import MotError
+from ..core.model import Model
+from ..core.samples import Sample
+from ..core.terminal import progress, say
+from .checkpoints import SAVE_EVERY_SECONDS, VALIDATIONS, Keeper, half_precision, save, saved
 from .plan import Plan
 from .recovery import cosine, keep_freed_memory, warm_up
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from mot_plugins.detectors.architectures.blocks import Net
 
-from mot_cli.model import Preprocess
-from mot_cli.runtime.engines import open_engine
+from mot_cli.core.model import Preprocess
+from mot_cli.engines.selection import open_engine
 
 IMAGE = np.random.default_rng(0).random((1, 3, 64, 96), np.float32)
 

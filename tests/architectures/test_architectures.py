@@ -10,16 +10,16 @@ import torch
 from common import model_of
 
 import mot_cli
-from mot_cli import registry
-from mot_cli.errors import MotError
+from mot_cli.contracts import registry
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import MAIN
+from mot_cli.core.preprocess import to_tensor
+from mot_cli.engines import selection as engines
+from mot_cli.engines.selection import open_engine
 from mot_cli.graph.cost import macs, parameters
 from mot_cli.graph.edit import with_shapes
 from mot_cli.graph.rewrite import merge_branches
 from mot_cli.metrics.ap import average_precision
-from mot_cli.model import MAIN
-from mot_cli.runtime import engines
-from mot_cli.runtime.engines import open_engine
-from mot_cli.runtime.preprocess import to_tensor
 from mot_cli.training.network import Network
 
 NAMES = [name for name, plugin in registry.working("detector") if plugin.weights_url]

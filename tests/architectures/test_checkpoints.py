@@ -12,12 +12,12 @@ from makers import IMAGE, save_paddle, save_torch, weights_and_maps
 from mot_plugins.detectors.architectures.yolox import DESIGNS
 
 import mot_cli
-from mot_cli import registry
-from mot_cli.checkpoint import read_checkpoint
-from mot_cli.errors import MotError
-from mot_cli.importing import import_checkpoint
-from mot_cli.model import MAIN
-from mot_cli.runtime.engines import open_engine
+from mot_cli.contracts import registry
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import MAIN
+from mot_cli.engines.selection import open_engine
+from mot_cli.models.checkpoint import read_checkpoint
+from mot_cli.models.importing import import_checkpoint
 
 
 @pytest.fixture(scope="module")

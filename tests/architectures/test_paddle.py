@@ -12,12 +12,12 @@ import pytest
 import yaml
 
 import mot_cli
-from mot_cli.errors import MotError
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import MAIN, Preprocess
+from mot_cli.core.table import Table
 from mot_cli.graph.cost import macs
-from mot_cli.model import MAIN, Preprocess
-from mot_cli.paddle import folder as folders
-from mot_cli.stages import models
-from mot_cli.table import Table
+from mot_cli.models.paddle import folder as folders
+from mot_cli.steps import models
 
 RESIZE = {"type": "Resize", "target_size": [96, 128], "keep_ratio": False, "interp": 2}
 NORMALISE = {"type": "NormalizeImage", "mean": [0.5, 0.4, 0.3], "std": [0.2, 0.2, 0.25], "is_scale": True}

@@ -9,9 +9,9 @@ import pytest
 from makers import save_torch, weights_and_maps
 
 from mot_cli import Context, MotError
-from mot_cli.stages import models
 from mot_cli.stages.pull import pull
-from mot_cli.upkeep import collect
+from mot_cli.steps import models
+from mot_cli.workspace.upkeep import collect
 
 
 class Handler(BaseHTTPRequestHandler):

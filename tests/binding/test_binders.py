@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from mot_cli import MotError, create_binder, create_tracker, registry
+from mot_cli import MotError, create_binder, create_tracker
 from mot_cli.api.testing import BinderChecks
-from mot_cli.arrays import CLASS, DETECTION, ID
-from mot_cli.table import Table, stack
+from mot_cli.contracts import registry
+from mot_cli.core.arrays import CLASS, DETECTION, ID
+from mot_cli.core.table import Table, stack
 from mot_cli.testing.binders import FPS, body, head, random_frames
 from mot_cli.tracking.binder import find_ids
 from mot_cli.tracking.replay import rebind

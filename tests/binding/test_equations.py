@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from mot_plugins.trackers.binders import equations
 from mot_plugins.trackers.binders.paper import occlusion_levels
-from mot_plugins.trackers.binders.roster import Roster
+from mot_plugins.trackers.binders.shared_ids import Roster
 from pytest import approx
 
 from mot_cli import create_binder

@@ -3,9 +3,9 @@ import pytest
 from pytest import approx
 
 from mot_cli import MotError
-from mot_cli.datasets.truth import RULES, Truth
-from mot_cli.metrics.counts import PairCounts
+from mot_cli.formats.truth import RULES, Truth
 from mot_cli.metrics.pairs import count_pairs, read_links
+from mot_cli.metrics.sums import PairCounts
 
 
 def rows(*boxes):

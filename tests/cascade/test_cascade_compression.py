@@ -16,7 +16,7 @@ from mot_cli.api.engines import fastest_engines, open_engine
 from mot_cli.api.graph import macs
 from mot_cli.api.pruning import Channels
 from mot_cli.api.quantization import requantize
-from mot_cli.calls import record_calls
+from mot_cli.compression.calls import record_calls
 
 sys.path.append(str(Path(__file__).parents[1] / "pruning"))
 from random_graphs import SIDE, Builder

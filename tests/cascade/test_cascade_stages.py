@@ -11,16 +11,16 @@ from mot_plugins.detectors.mtcnn import Mtcnn
 
 import mot_cli
 from mot_cli.api.testing import DetectorChecks
-from mot_cli.context import Context
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import Model
 from mot_cli.datasets import labelled
-from mot_cli.errors import MotError
+from mot_cli.engines.selection import fastest_engines
 from mot_cli.metrics.ap import average_precision
-from mot_cli.model import Model
 from mot_cli.runtime.bundle import Bundle
-from mot_cli.runtime.engines import fastest_engines
 from mot_cli.runtime.run import run
 from mot_cli.runtime.selftest import selftest
-from mot_cli.stages import models
+from mot_cli.steps import models
+from mot_cli.workspace.context import Context
 
 SIZE, FRAMES = (240, 168), 40
 

@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli import footage, registry
 from mot_cli.api import Compressor, Outcome
-from mot_cli.data import find_data
-from mot_cli.errors import MotError
-from mot_cli.importing import import_onnx
-from mot_cli.rewrites import rewritten
-from mot_cli.runtime.location import locate
-from mot_cli.runtime.sources import open_source
+from mot_cli.contracts import registry
+from mot_cli.core.errors import MotError
+from mot_cli.datasets.data import find_data
+from mot_cli.media.location import locate
+from mot_cli.media.sources import open_source
+from mot_cli.models.importing import import_onnx
+from mot_cli.models.lossless import rewritten
+from mot_cli.training import footage
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,11 @@ import time
 
 import pytest
 
-from mot_cli import upkeep
-from mot_cli.cache import Cache
-from mot_cli.errors import MotError
-from mot_cli.files import check_outputs, replacing
+from mot_cli.core.errors import MotError
+from mot_cli.core.files import replacing
+from mot_cli.formats.overwrites import check_outputs
+from mot_cli.workspace import upkeep
+from mot_cli.workspace.cache import Cache
 
 SLOW_STEP = """
 import sys, time
@@ -122,8 +123,8 @@ def test_gc_spares_what_a_running_command_uses():
 
 
 def test_a_large_file_is_hashed_again_when_it_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr("mot_cli.cache.REMEMBER_FROM_BYTES", 0)
-    monkeypatch.setattr("mot_cli.cache.SETTLED_SECONDS", -1)
+    monkeypatch.setattr("mot_cli.workspace.cache.REMEMBER_FROM_BYTES", 0)
+    monkeypatch.setattr("mot_cli.workspace.cache.SETTLED_SECONDS", -1)
     path = tmp_path / "clip"
     path.write_bytes(b"one")
     state, before = path.stat(), Cache().content([path])

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli import Context, MotError, records
+from mot_cli import Context, MotError
+from mot_cli.core import records
 
 SETTINGS = """\
 source = "lobby"

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from mot_cli.cli import BUILT_IN
-from mot_cli.scene.sequence import write_sequence
+from mot_cli.datasets.scene.sequence import write_sequence
 
 ROOT = Path(__file__).parents[2]
 TRAINING = {"train", "prune"}
@@ -61,7 +61,7 @@ def test_every_command_has_a_benchmark(monkeypatch):
 def test_a_saved_kernel_runs_without_the_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
     Path("ramp.py").write_text(
-        "import sys, numpy as np\nfrom mot_cli.tracking.compiled import kernel\n"
+        "import sys, numpy as np\nfrom mot_cli.core.compiled import kernel\n"
         "@kernel\ndef ramp(count):\n    return np.arange(count)\n"
         "print(ramp(3), 'numba.np.linalg' in sys.modules)\n"
     )

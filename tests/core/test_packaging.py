@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from mot_cli import fingerprint, registry
+from mot_cli.contracts import registry
+from mot_cli.workspace import fingerprint
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = {"mot_cli": "mot_cli", "plugins": "mot_plugins"}

@@ -4,12 +4,13 @@ from typing import Literal
 
 import pytest
 
-from mot_cli import fingerprint, options
-from mot_cli.context import Context
-from mot_cli.errors import MotError
-from mot_cli.model import Model, Preprocess
-from mot_cli.options import option
-from mot_cli.spans import parse_span
+from mot_cli.core import options
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import Model, Preprocess
+from mot_cli.core.options import option
+from mot_cli.core.spans import parse_span
+from mot_cli.workspace import fingerprint
+from mot_cli.workspace.context import Context
 
 
 @dataclass(frozen=True)

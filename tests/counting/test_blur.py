@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli.runtime.privacy import Veil
+from mot_cli.media.privacy import Veil
 
 
 def detail(image, x1, y1, x2, y2):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import mot_cli
+from mot_cli.core.errors import MotError
+from mot_cli.core.table import Table
 from mot_cli.counting.session import LiveCounting, RecordedCounting, Request
-from mot_cli.errors import MotError
-from mot_cli.table import Table
 
 SIZE = (1000, 1000)
 DOOR = {"door": [[0.5, 0.2], [0.5, 0.8]]}

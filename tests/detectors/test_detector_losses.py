@@ -4,9 +4,9 @@ import torch
 from exports import picture, run
 from test_families import FAMILIES, imported
 
-from mot_cli import registry
+from mot_cli.contracts import registry
+from mot_cli.core.model import MAIN
 from mot_cli.metrics.ap import average_precision
-from mot_cli.model import MAIN
 
 LABELS = np.array([[10, 8, 30, 56, 1, 0], [50, 20, 90, 50, 1, 2], [41, 41, 47, 47, 1, 1]], float)
 NONE = np.empty((0, 6))

@@ -6,10 +6,11 @@ import onnx
 import pytest
 from exports import ANCHORS, Net, picture, run
 
-from mot_cli import MotError, registry
+from mot_cli import MotError
+from mot_cli.contracts import registry
+from mot_cli.core.model import MAIN, Model
 from mot_cli.graph.cost import macs
-from mot_cli.importing import import_onnx
-from mot_cli.model import MAIN, Model
+from mot_cli.models.importing import import_onnx
 
 FAMILIES = {
     "yolox": exports.yolox,

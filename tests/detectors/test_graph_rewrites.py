@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from mot_cli import Context, MotError, import_model
 from mot_cli.api.detection import suppress
 from mot_cli.api.graph import load_onnx, macs, parameters, resize_input, simplify, with_shapes
-from mot_cli.importing import import_onnx
-from mot_cli.model import MAIN, Model, Preprocess
+from mot_cli.core.model import MAIN, Model, Preprocess
+from mot_cli.models.importing import import_onnx
 
 
 def operators_after_simplifying(net, output, folder):

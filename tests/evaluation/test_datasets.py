@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from common import write
 
-from mot_cli.data import find_data
+from mot_cli.core.errors import MotError
 from mot_cli.datasets import labelled
-from mot_cli.datasets.truth import read_truth
-from mot_cli.errors import MotError
+from mot_cli.datasets.data import find_data
+from mot_cli.formats.truth import read_truth
 
 
 def listed(labels, number=1):

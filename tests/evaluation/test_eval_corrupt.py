@@ -2,7 +2,7 @@ import pytest
 
 import mot_cli
 from mot_cli import MotError, evaluate
-from mot_cli.scene.sequence import write_sequence
+from mot_cli.datasets.scene.sequence import write_sequence
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 import mot_cli
 from mot_cli import Context, MotError, evaluate, export
+from mot_cli.core.model import Model
 from mot_cli.formats.boxes import read_boxes
-from mot_cli.model import Model
 from mot_cli.stages.evaluate import evaluate_batch
 
 COMMAND = [sys.executable, "-m", "mot_cli"]

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from mot_cli.arrays import CLASS, DETECTION, FRAME, ID, MAX_BOXES_PER_FRAME
-from mot_cli.errors import MotError
+from mot_cli.core.arrays import CLASS, DETECTION, FRAME, ID, MAX_BOXES_PER_FRAME
+from mot_cli.core.errors import MotError
+from mot_cli.core.table import Table
 from mot_cli.formats import text
 from mot_cli.formats.boxes import WRITERS, read_boxes, write_boxes
 from mot_cli.formats.motchallenge import write_rows
 from mot_cli.formats.sequence import find_sequences, read_sequence, sequence_around
-from mot_cli.table import Table
 
 CLEAN = "1,1,10.5,20,30,40,0.9\n1,2,100,20,30,40,0.8\n3,1,12,20,30,40,0.7\n"
 ROWS = [

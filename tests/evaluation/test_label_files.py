@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mot_cli import MotError
-from mot_cli.arrays import MAX_BOXES_PER_FRAME
+from mot_cli.core.arrays import MAX_BOXES_PER_FRAME
 from mot_cli.datasets import labelled
 
 YOLO = "0 0.5 0.5 0.1 0.2\n1 0.25 0.75 0.1 0.1\n"

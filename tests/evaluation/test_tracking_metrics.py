@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import trackeval
 
-from mot_cli.datasets.truth import read_truth
-from mot_cli.errors import MotError
+from mot_cli.core.errors import MotError
 from mot_cli.formats.boxes import read_boxes
-from mot_cli.metrics.counts import Counts
+from mot_cli.formats.truth import read_truth
+from mot_cli.metrics.sums import Counts
 from mot_cli.metrics.toolkit import score_with_motmetrics
 from mot_cli.metrics.tracking import Scorer
 

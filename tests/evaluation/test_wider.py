@@ -7,9 +7,9 @@ import pytest
 from scipy.io import loadmat
 
 from mot_cli import Context, MotError, detect, evaluate
+from mot_cli.core.table import Table
 from mot_cli.datasets import labelled, wider
 from mot_cli.metrics.wider import level_precisions
-from mot_cli.table import Table
 
 
 def overlap(a, b):

@@ -11,20 +11,20 @@ from mot_plugins.detectors.fairmot import networks
 from mot_plugins.targets.kv260 import engine
 
 import mot_cli
-from mot_cli import registry
-from mot_cli.arrays import BOX_CLASS, CLASS, IDENTITY, X1
-from mot_cli.cache import Cache
-from mot_cli.data import find_data
-from mot_cli.errors import MotError
+from mot_cli.contracts import registry
+from mot_cli.core.arrays import BOX_CLASS, CLASS, IDENTITY, X1
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import MAIN, Model, Preprocess
+from mot_cli.core.spans import WHOLE
+from mot_cli.core.table import Table
+from mot_cli.datasets.data import find_data
 from mot_cli.formats.boxes import only_classes
 from mot_cli.graph.cost import macs
 from mot_cli.graph.edit import Graph
-from mot_cli.model import MAIN, Model, Preprocess
-from mot_cli.spans import WHOLE
-from mot_cli.table import Table
 from mot_cli.training import fitting
 from mot_cli.training.augment import Collage
 from mot_cli.training.corpus import Corpus
+from mot_cli.workspace.cache import Cache
 
 CLASSES = ["person", "head"]
 QUICK = {"size": 96, "crop": 64, "batch": 4, "zoom": 1}

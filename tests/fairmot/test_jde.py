@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mot_cli import create_tracker
-from mot_cli.arrays import DETECTION, ID
-from mot_cli.errors import MotError
+from mot_cli.core.arrays import DETECTION, ID
+from mot_cli.core.errors import MotError
 
 RED, BLUE = [3.0, 0, 0], [0, 0.2, 0]
 

@@ -12,12 +12,12 @@ from mot_plugins.targets.kv260.streaming.planner import plan
 
 from mot_cli.api import Model
 from mot_cli.api.arrays import to_tensor
-from mot_cli.importing import import_checkpoint
-from mot_cli.quantization.calibration import calibrate, observe
-from mot_cli.quantization.layout import Layout
-from mot_cli.quantization.prepare import prepare
-from mot_cli.quantization.writer import Scheme
-from mot_cli.quantization.writer import write as write_int8
+from mot_cli.compression.quantization.calibration import calibrate, observe
+from mot_cli.compression.quantization.layout import Layout
+from mot_cli.compression.quantization.prepare import prepare
+from mot_cli.compression.quantization.writer import Scheme
+from mot_cli.compression.quantization.writer import write as write_int8
+from mot_cli.models.importing import import_checkpoint
 
 PAPER = {"LUT": 91_292, "BRAM36": 126.5, "DSP": 502}
 SMALL = 48, 36

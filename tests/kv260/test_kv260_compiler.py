@@ -12,7 +12,7 @@ from mot_plugins.targets.kv260.engine_host import MEMORY, EngineHost
 from mot_plugins.targets.kv260.folding import fold
 from mot_plugins.targets.kv260.reader import read
 
-from mot_cli.errors import MotError
+from mot_cli.core.errors import MotError
 
 
 def simulate(folder, graph, tensor):

@@ -6,13 +6,13 @@ from kv260_graphs import run_onnx
 from mot_plugins.targets.kv260 import calls, engine, vectors, writer
 from mot_plugins.targets.kv260.engine_host import EngineHost
 
-from mot_cli import registry
 from mot_cli.api import MAIN, Model
 from mot_cli.api.arrays import fit_image, to_tensor
-from mot_cli.importing import import_onnx
-from mot_cli.quantization.calibration import calibrate, observe
-from mot_cli.quantization.layout import Layout
-from mot_cli.quantization.writer import Scheme, write
+from mot_cli.compression.quantization.calibration import calibrate, observe
+from mot_cli.compression.quantization.layout import Layout
+from mot_cli.compression.quantization.writer import Scheme, write
+from mot_cli.contracts import registry
+from mot_cli.models.importing import import_onnx
 
 
 def starter():

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import mot_cli
-from mot_cli.errors import MotError
-from mot_cli.runtime.address import file_stem, is_live, public, redacted
+from mot_cli.core.address import file_stem, is_live, public, redacted
+from mot_cli.core.errors import MotError
 
 ADDRESS = "rtsp://admin:s3cret@127.0.0.1:9/door?key=s3cret"
 

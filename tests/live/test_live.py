@@ -19,9 +19,9 @@ from common import until
 from loopback import PASSWORD, address, camera, free_port, server, write_clip
 
 import mot_cli
-from mot_cli.errors import MotError
-from mot_cli.runtime.location import locate
-from mot_cli.runtime.sources import open_source
+from mot_cli.core.errors import MotError
+from mot_cli.media.location import locate
+from mot_cli.media.sources import open_source
 
 pytestmark = pytest.mark.skipif(not shutil.which("mediamtx"), reason="needs the RTSP server mediamtx (conda-forge)")
 LARGE, SMALL = (768, 576), (384, 288)

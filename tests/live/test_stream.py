@@ -20,16 +20,16 @@ import numpy as np
 import pytest
 from loopback import write_clip
 
-from mot_cli import registry
-from mot_cli.arrays import ID
+from mot_cli.contracts import registry
+from mot_cli.core.arrays import ID
+from mot_cli.core.errors import MotError
 from mot_cli.counting.session import Request as Counted
-from mot_cli.errors import MotError
+from mot_cli.media.connection import Request, request_for
+from mot_cli.media.stream import MAX_WAITING_FRAMES, Clock, Stream
 from mot_cli.runtime.chain import Chain
-from mot_cli.runtime.connection import Request, request_for
 from mot_cli.runtime.drift import DriftCheck, DriftWatch
 from mot_cli.runtime.live import follow
 from mot_cli.runtime.outputs import Outputs, unused
-from mot_cli.runtime.stream import MAX_WAITING_FRAMES, Clock, Stream
 
 
 @contextmanager

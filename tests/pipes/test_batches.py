@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 import mot_cli
-from mot_cli import fingerprint, pools
-from mot_cli.cache import Cache
+from mot_cli import pools
+from mot_cli.core.machine import cores
 from mot_cli.pools import open_pool
-from mot_cli.runtime.machine import cores
+from mot_cli.workspace import fingerprint
+from mot_cli.workspace.cache import Cache
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli.errors import MotError
+from mot_cli.core.errors import MotError
 
 
 def run(*words, **settings):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from mot_cli import records
-from mot_cli.errors import MotError
+from mot_cli.core import records
+from mot_cli.core.errors import MotError
 
 LATER_STAGES = {
     "quantize": "mot quantize",

@@ -13,8 +13,8 @@ import pytest
 from common import until
 
 import mot_cli
-from mot_cli.cache import Cache
-from mot_cli.study import read_study
+from mot_cli.steps.study import read_study
+from mot_cli.workspace.cache import Cache
 
 EXAMPLES = Path(__file__).parents[2] / "examples/studies"
 TIMINGS = ("latency_ms", "inference_ms", "latency_engine")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli import timing
-from mot_cli.arrays import CLASS, FRAME, ID
-from mot_cli.cache import Cache
-from mot_cli.errors import MotError
-from mot_cli.table import Table
+from mot_cli.core.arrays import CLASS, FRAME, ID
+from mot_cli.core.errors import MotError
+from mot_cli.core.table import Table
+from mot_cli.steps import timing
+from mot_cli.workspace.cache import Cache
 
 
 def table(record, field="tracks"):
@@ -42,7 +42,7 @@ def test_another_tracker_costs_no_inference_and_gives_what_a_fresh_run_gives(yol
     fresh = mot_cli.track(**clip, tracker="ocsort")
     monkeypatch.setenv("MOT_CACHE_DIR", "other")
     mot_cli.track(**clip, tracker="bytetrack")
-    monkeypatch.setattr("mot_cli.stages.detect._detect", None)
+    monkeypatch.setattr("mot_cli.steps.detector._detect", None)
     np.testing.assert_allclose(table(mot_cli.track(**clip, tracker="ocsort")).rows, fresh_rows(fresh), atol=0.01)
 
 

@@ -7,7 +7,7 @@ from random_graphs import BLOCKS, SIDE, Builder, network
 
 from mot_cli.api.graph import attribute, macs, with_shapes
 from mot_cli.api.pruning import Channels
-from mot_cli.runtime.engines import open_engine
+from mot_cli.engines.selection import open_engine
 
 IMAGE = np.random.default_rng(0).normal(size=(1, 3, SIDE, SIDE)).astype(np.float32)
 

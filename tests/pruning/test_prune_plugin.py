@@ -12,8 +12,8 @@ from test_recovery import job_for
 from mot_cli.api import MAIN, MotError, Verdict
 from mot_cli.api.graph import macs
 from mot_cli.api.pruning import Channels
-from mot_cli.cache import Cache
-from mot_cli.model import Model
+from mot_cli.core.model import Model
+from mot_cli.workspace.cache import Cache
 
 
 def chain(*widths, unknown=False):

@@ -12,7 +12,7 @@ from mot_cli.api.arrays import Footage, Sample
 from mot_cli.api.detection import Detector
 from mot_cli.api.pruning import Channels, Survey, refit, trim_kernels, use_relu
 from mot_cli.api.training import Lessons, Network, recover
-from mot_cli.runtime.engines import open_engine
+from mot_cli.engines.selection import open_engine
 
 IMAGES = np.random.default_rng(0).normal(size=(24, 3, SIDE, SIDE)).astype(np.float32)
 

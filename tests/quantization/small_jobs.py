@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mot_cli.compressor import Job
-from mot_cli.detector import Detector
-from mot_cli.model import MAIN, Model, Preprocess
-from mot_cli.runtime.engines import open_engine
-from mot_cli.samples import Footage, Sample
+from mot_cli.contracts.compressor import Job
+from mot_cli.contracts.detector import Detector
+from mot_cli.core.model import MAIN, Model, Preprocess
+from mot_cli.core.samples import Footage, Sample
+from mot_cli.engines.selection import open_engine
 
 sys.path.append(str(Path(__file__).parents[1] / "pruning"))
 from random_graphs import BLOCKS, SIDE, Builder, network

@@ -10,10 +10,10 @@ from small_jobs import BLOCKS, Builder, Cells, error, job_for, network, outputs
 
 from mot_cli.api import MAIN, Int8Rules, Model, MotError
 from mot_cli.api.quantization import execution, mixtures, ptq, requantize
+from mot_cli.compression.quantization.calibrators import CALIBRATORS, Histogram
+from mot_cli.compression.quantization.grid import BIAS_LEVELS, Grid
+from mot_cli.compression.quantization.ptq import LOGIT_LIMIT
 from mot_cli.graph.edit import Graph
-from mot_cli.quantization.calibrators import CALIBRATORS, Histogram
-from mot_cli.quantization.grid import BIAS_LEVELS, Grid
-from mot_cli.quantization.ptq import LOGIT_LIMIT
 
 ASYMMETRIC = Int8Rules(symmetric=False, mixed=True)
 

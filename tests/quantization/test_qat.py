@@ -7,7 +7,7 @@ from small_jobs import error, job_for, network, outputs
 
 from mot_cli.api import Int8Rules
 from mot_cli.api.quantization import ptq
-from mot_cli.quantization.qat import FakeQuantized
+from mot_cli.compression.quantization.qat import FakeQuantized
 
 
 @pytest.mark.parametrize("symmetric", [True, False])

@@ -11,9 +11,9 @@ from small_jobs import job_for, network
 
 from mot_cli.api import Int8Rules, Verdict
 from mot_cli.api.quantization import ptq, qat
-from mot_cli.importing import import_onnx
-from mot_cli.jobs import make_job
-from mot_cli.rewrites import rewritten
+from mot_cli.compression.jobs import make_job
+from mot_cli.models.importing import import_onnx
+from mot_cli.models.lossless import rewritten
 
 
 def python(code, **variables):

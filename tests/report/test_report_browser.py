@@ -8,7 +8,7 @@ import pytest
 from report_samples import HOSTILE, SELFTEST, cells, failed
 
 import mot_cli
-from mot_cli.scene.sequence import write_sequence
+from mot_cli.datasets.scene.sequence import write_sequence
 
 FILE_NAME = "<img src=x onerror=alert(1)>'\"&"
 CONTRAST = """

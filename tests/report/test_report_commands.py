@@ -8,8 +8,8 @@ import pytest
 from report_samples import rows
 
 import mot_cli
-from mot_cli.model import Model
-from mot_cli.scene.sequence import write_sequence
+from mot_cli.core.model import Model
+from mot_cli.datasets.scene.sequence import write_sequence
 
 AWKWARD = "it's a $(touch ran) `clip` é"
 

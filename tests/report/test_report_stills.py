@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 
-from mot_cli.runtime.sources import Video
+from mot_cli.media.sources import Video
 
 WANTED = [1, 2, 9, 10, 11, 38, 71, 90]
 

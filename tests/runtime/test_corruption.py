@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli.corruption import parse_corruption
-from mot_cli.errors import MotError
-from mot_cli.runtime.corrupted import corrupt_image
+from mot_cli.core.corruption import parse_corruption
+from mot_cli.core.errors import MotError
+from mot_cli.media.corrupted import corrupt_image
 
 GREY = np.full((300, 400, 3), 128, np.uint8)
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli.errors import MotError
-from mot_cli.runtime.location import locate
-from mot_cli.runtime.sources import open_source
+from mot_cli.core.errors import MotError
+from mot_cli.media.location import locate
+from mot_cli.media.sources import open_source
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli.errors import MotError
-from mot_cli.importing import import_onnx
-from mot_cli.rewrites import rewritten
+from mot_cli.core.errors import MotError
+from mot_cli.models.importing import import_onnx
+from mot_cli.models.lossless import rewritten
 from mot_cli.runtime.drift import Comparison, DriftCheck, DriftWatch, compare
 from mot_cli.runtime.pipeline import FrameDetector
 

@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mot_cli.importing import import_onnx
-from mot_cli.runtime import engines, networks
+from mot_cli.engines import openvino_networks as networks
+from mot_cli.engines import selection as engines
+from mot_cli.models.importing import import_onnx
 
 
 @pytest.fixture(scope="module")

@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 import pytest
 
-from mot_cli.errors import MotError
-from mot_cli.model import Preprocess
-from mot_cli.runtime.container import recorded_at
-from mot_cli.runtime.feeder import Feeder
-from mot_cli.runtime.location import locate
-from mot_cli.runtime.pipeline import in_order
-from mot_cli.runtime.preprocess import fit_image, place, to_tensor
-from mot_cli.runtime.sources import open_source
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import Preprocess
+from mot_cli.core.preprocess import fit_image, place, to_tensor
+from mot_cli.core.threads import in_order
+from mot_cli.media.container import recorded_at
+from mot_cli.media.location import locate
+from mot_cli.media.sources import open_source
+from mot_cli.media.tensors import Feeder
 
 
 def picture(width, height, seed=0):

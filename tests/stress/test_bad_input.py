@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli import config, records
-from mot_cli.errors import MotError
-from mot_cli.model import Model, Preprocess
-from mot_cli.stages.guard import stage
+from mot_cli.core import records
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import Model, Preprocess
+from mot_cli.steps.stage import stage
+from mot_cli.workspace import config
 
 KERNEL = """
 import resource, sys
@@ -124,7 +125,7 @@ def test_kernels_run_on_a_full_disk_and_after_their_files_were_emptied():
 def test_a_full_disk_under_a_checkpoint_is_named():
     import torch
 
-    from mot_cli.training.keeper import save
+    from mot_cli.training.checkpoints import save
 
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))

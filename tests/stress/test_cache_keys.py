@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli import fingerprint, registry
-from mot_cli.cache import Cache, canonical
-from mot_cli.context import Context
-from mot_cli.model import Model
-from mot_cli.options import declared
+from mot_cli.contracts import registry
+from mot_cli.core.model import Model
+from mot_cli.core.options import declared
 from mot_cli.stages.compress import compress
 from mot_cli.training.plan import Plan
+from mot_cli.workspace import fingerprint
+from mot_cli.workspace.cache import Cache, canonical
+from mot_cli.workspace.context import Context
 
 LEARN = {"model": "a.mot", "data": "seq", "classes": "person"}
 LEARNING = {"model": "b.mot", "classes": "head", "data": "other", "frames": "1:2"}

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli.cache import Cache
-from mot_cli.errors import MotError
-from mot_cli.files import replacing
-from mot_cli.model import Model
-from mot_cli.scene.sequence import write_sequence
+from mot_cli.core.errors import MotError
+from mot_cli.core.files import replacing
+from mot_cli.core.model import Model
+from mot_cli.datasets.scene.sequence import write_sequence
+from mot_cli.workspace.cache import Cache
 
 ZONE = "a=0,0,1,1"
 

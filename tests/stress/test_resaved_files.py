@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import mot_cli
-from mot_cli import config
+from mot_cli.core.errors import MotError
 from mot_cli.counting import sheet
-from mot_cli.errors import MotError
 from mot_cli.metrics.pairs import read_links
 from mot_cli.tracking.camera import read_gmc
+from mot_cli.workspace import config
 
 ZONES = {"Entrée; west": [[0.1, 0], [0.1, 1]], "01": [[0, 0], [1, 0], [1, 1], [0, 1]], "-a": [[0, 0.5], [1, 0.5]]}
 FORMS = {

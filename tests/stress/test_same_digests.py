@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mot_cli.files import digest_file
-from mot_cli.scene.sequence import write_sequence
+from mot_cli.core.files import digest_file
+from mot_cli.datasets.scene.sequence import write_sequence
 
 PIPE = """
 import json, mot_cli as m

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 import mot_cli
-from mot_cli import records, upkeep
 from mot_cli.bundling.archive import owned_files
-from mot_cli.cache import Cache
-from mot_cli.model import Model
+from mot_cli.core import records
+from mot_cli.core.model import Model
+from mot_cli.workspace import upkeep
+from mot_cli.workspace.cache import Cache
 
 
 def stored(data):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mot_cli import registry
 from mot_cli.api.testing import TrackerChecks
-from mot_cli.registry import DEFAULT_TRACKER, create_tracker
+from mot_cli.contracts import registry
+from mot_cli.contracts.registry import DEFAULT_TRACKER, create_tracker
 from mot_cli.testing.trackers import ids, person, run, seen
 
 

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mot_cli.arrays import CLASS, DETECTION, FRAME, ID, X1
-from mot_cli.context import Context
-from mot_cli.errors import MotError
-from mot_cli.metrics.counts import Counts
+from mot_cli.core.arrays import CLASS, DETECTION, FRAME, ID, X1
+from mot_cli.core.errors import MotError
+from mot_cli.core.table import Table
+from mot_cli.metrics.sums import Counts
 from mot_cli.stages.tune import read_cases
-from mot_cli.table import Table
 from mot_cli.tracking.offline import refine
+from mot_cli.workspace.context import Context
 
 
 def walk(id_, frames, start=0.0, speed=2.0, y=0.0, height=100.0, kind=0, detection=0):

@@ -8,13 +8,13 @@ from onnx import TensorProto, helper
 
 from mot_cli.api import MotError
 from mot_cli.api.tracking import AXIS_X, TRACK_COLUMNS, Embedder
-from mot_cli.arrays import DETECTION, ID
-from mot_cli.datasets.truth import read_truth
+from mot_cli.contracts.registry import create_tracker
+from mot_cli.core.arrays import DETECTION, ID
 from mot_cli.formats.boxes import read_boxes
 from mot_cli.formats.sequence import find_sequences
-from mot_cli.metrics.counts import Counts
+from mot_cli.formats.truth import read_truth
+from mot_cli.metrics.sums import Counts
 from mot_cli.metrics.tracking import Scorer
-from mot_cli.registry import create_tracker
 from mot_cli.tracking.camera import MotionEstimator, read_gmc
 from mot_cli.tracking.replay import replay
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from mot_cli import create_tracker
-from mot_cli.arrays import DETECTION, ID, X1, X2, Y1, Y2
-from mot_cli.context import Context
+from mot_cli.core.arrays import DETECTION, ID, X1, X2, Y1, Y2
 from mot_cli.stages.tune import mean_hota, read_cases
+from mot_cli.workspace.context import Context
 
 NOBODY = np.empty((0, 5))
 

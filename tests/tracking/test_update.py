@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli import registry
 from mot_cli.api import MotError, NoOptions
 from mot_cli.api.tracking import Tracker
-from mot_cli.arrays import DETECTION, FRAME, ID, MAX_BOXES_PER_FRAME
-from mot_cli.registry import create_tracker
-from mot_cli.table import Table, boxes_of, detection_rows, stack
+from mot_cli.contracts import registry
+from mot_cli.contracts.registry import create_tracker
+from mot_cli.core.arrays import DETECTION, FRAME, ID, MAX_BOXES_PER_FRAME
+from mot_cli.core.table import Table, boxes_of, detection_rows, stack
 from mot_cli.tracking.replay import replay
 
 every_tracker = pytest.mark.parametrize("name", registry.installed("tracker"))

@@ -5,21 +5,21 @@ import numpy as np
 import pytest
 import torch
 from mot_plugins.detectors.mtcnn import course, lite, mining
-from mot_plugins.detectors.mtcnn.album import Album, lattice
+from mot_plugins.detectors.mtcnn.labelled_images import Album, lattice
 from mot_plugins.detectors.mtcnn.variation import Chance, plain_crops
 
 import mot_cli
-from mot_cli import registry
-from mot_cli.cache import Cache
-from mot_cli.errors import MotError
+from mot_cli.contracts import registry
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import Model
+from mot_cli.core.samples import Sample
+from mot_cli.engines.selection import open_engine
 from mot_cli.graph.cost import parameters
 from mot_cli.graph.edit import Graph
-from mot_cli.model import Model
-from mot_cli.runtime.engines import open_engine
-from mot_cli.samples import Sample
 from mot_cli.training import corpus, stagewise
-from mot_cli.training.keeper import Keeper
+from mot_cli.training.checkpoints import Keeper
 from mot_cli.training.network import Network
+from mot_cli.workspace.cache import Cache
 
 CPU = torch.device("cpu")
 PAPER = {"pnet": 1846, "rnet": 79174, "onet": 116182}

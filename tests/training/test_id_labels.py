@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from common import write
 
+from mot_cli.core.errors import MotError
 from mot_cli.datasets import labelled
-from mot_cli.errors import MotError
 
 
 def test_faces_and_people_with_ids(tmp_path):

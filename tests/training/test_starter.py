@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import mot_cli
-from mot_cli import config, registry
-from mot_cli.errors import MotError
+from mot_cli.contracts import registry
+from mot_cli.core.errors import MotError
+from mot_cli.workspace import config
 
 
 @pytest.fixture(scope="module")

@@ -10,20 +10,20 @@ from common import model_of
 from torch.nn import functional
 
 import mot_cli
-from mot_cli import registry
-from mot_cli.cache import Cache
-from mot_cli.data import find_data
-from mot_cli.errors import MotError
+from mot_cli.contracts import registry
+from mot_cli.core.errors import MotError
+from mot_cli.core.model import MAIN, Preprocess
+from mot_cli.core.samples import Sample
+from mot_cli.core.spans import WHOLE
+from mot_cli.datasets.data import find_data
 from mot_cli.graph.edit import Graph
-from mot_cli.judge import detections
-from mot_cli.model import MAIN, Preprocess
-from mot_cli.runtime.sources import open_source
-from mot_cli.samples import Sample
-from mot_cli.spans import WHOLE
+from mot_cli.media.sources import open_source
+from mot_cli.models.predictions import detections
 from mot_cli.training import fitting
 from mot_cli.training.augment import Collage
 from mot_cli.training.corpus import Corpus, resampled
 from mot_cli.training.depthwise import Depthwise
+from mot_cli.workspace.cache import Cache
 
 QUICK = {"size": 64, "batch": 4, "zoom": 1.2}
 NONE = np.zeros((0, 6))

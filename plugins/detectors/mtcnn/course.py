@@ -11,8 +11,8 @@ from mot_cli.api.arrays import Sample
 from mot_cli.api.training import Batch, Course, Network
 
 from . import mining
-from .album import Album, Windows
 from .form import ONET, PNET, RNET, SIDES
+from .labelled_images import Album, Windows
 from .mining import NEGATIVE, OFFSETS, OVERLAP, POSITIVE
 from .variation import Chance, plain_crops, shaken, varied_crops
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .album import ANGLE, HEIGHT, IMAGE, WIDTH, Album, Windows, X, Y, lattice, to_image
 from .host.mosaic import STRIDE, WINDOW
+from .labelled_images import ANGLE, HEIGHT, IMAGE, WIDTH, Album, Windows, X, Y, lattice, to_image
 from .variation import Chance, plain_crops, posed, shaken
 
 NEGATIVE, PART, POSITIVE = 0.3, 0.4, 0.65  # IoU: under the first; from the second to the third; from the third

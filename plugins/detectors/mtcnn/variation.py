@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .album import ANGLE, HEIGHT, WIDTH, Album, Windows, X, Y, lattice, to_image
+from .labelled_images import ANGLE, HEIGHT, WIDTH, Album, Windows, X, Y, lattice, to_image
 
 TURN, STRETCH, BEND = 0.2, 0.08, 0.08  # deviations: in radians, of the aspect's logarithm, in window sides
 BLURRED, GREY, COVERED, NOISY = 0.12, 0.15, 0.25, 0.3  # shares of the crops

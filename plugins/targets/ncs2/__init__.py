@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mot_cli.api import Build, Built, Model, MotError, Need, Target, hookimpl, option
-from mot_cli.api.install import ARM_ONNXRUNTIME, provide_python
+from mot_cli.api.install import provide_python
+from mot_cli.runtime.target import ARM_ONNXRUNTIME
 
 from .checker import SETUP, compile_graph, has_compiler
 

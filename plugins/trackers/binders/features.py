@@ -6,7 +6,7 @@ from mot_cli.api import MotError, hookimpl
 from mot_cli.api.arrays import DETECTION, TrackRows
 from mot_cli.api.tracking import Binder, Indices, assign
 
-from .roster import Identity, Matcher
+from .shared_ids import Identity, Matcher
 
 MAX_PAIRS = 1_000_000  # nothing rules a pair out, so all are compared
 

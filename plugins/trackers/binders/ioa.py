@@ -5,7 +5,7 @@ from mot_cli.api.arrays import TrackRows
 from mot_cli.api.tracking import Binder, Indices, assign, touching
 
 from .equations import ioa_and_iou
-from .roster import Identity, Matcher
+from .shared_ids import Identity, Matcher
 
 
 class Ioa(Matcher):

@@ -12,7 +12,7 @@ from mot_cli.api.arrays import Y1, Y2, TrackRows
 from mot_cli.api.tracking import Binder, BinderOptions, Floats, Indices, Pairs, assign, touching
 
 from . import equations
-from .roster import Identity, Matcher, Roster
+from .shared_ids import Identity, Matcher, Roster
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from mot_cli.api import MotError, hookimpl
 from mot_cli.api.arrays import ID, SCORE, X1, X2, TrackRows
 from mot_cli.api.tracking import Binder, Floats, Indices, inlined, kernel, settings_of
 
-from .doubt import count_together, doubt_close_parts, fickleness
 from .fit import FIRST_MEANS, FIRST_VARIANCES, best_parts, carry, firm, learn_pair, seen
 from .identity import forget, join, part_strained, take_rows, takers_of
 from .state import (
@@ -34,6 +33,7 @@ from .state import (
     WIDTH,
     Options,
 )
+from .swap_signs import count_together, doubt_close_parts, fickleness
 
 MAX_RISK = 0.1
 

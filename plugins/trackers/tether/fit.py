@@ -8,21 +8,7 @@ import numpy as np
 from mot_cli.api.arrays import DETECTION, ID, X1, X2, Y1, Y2
 from mot_cli.api.tracking import Floats, Indices, assign, centre_and_size, inlined, kernel, set_box, touching
 
-from .state import (
-    BODY,
-    BOND,
-    GENERAL,
-    HEIGHT,
-    LESSONS,
-    MEAN,
-    MEASURES,
-    OFFSET_X,
-    OFFSET_Y,
-    PART,
-    ROW,
-    VARIANCE,
-    WIDTH,
-)
+from .state import BODY, BOND, GENERAL, HEIGHT, LESSONS, MEAN, MEASURES, OFFSET_X, OFFSET_Y, PART, ROW, VARIANCE, WIDTH
 
 # In the order of `_measures`. The first values are wide enough for heads and faces, on whole and cut-off bodies.
 FIRST_MEANS = 0.0, 0.7, -1.1, 0.0, 0.0, 0.0, 0.0

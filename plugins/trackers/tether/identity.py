@@ -8,7 +8,6 @@ import numpy as np
 from mot_cli.api.arrays import DETECTION, ID, X1, X2, TrackRows
 from mot_cli.api.tracking import Floats, Indices, find_ids, inlined, kernel
 
-from .doubt import DOUBT_SECONDS, age_doubt, fickleness, follow_course, learn_look, look_distance, strangeness, swerve
 from .fit import firm, seen
 from .state import (
     BODY,
@@ -28,6 +27,16 @@ from .state import (
     SUITOR,
     UNSEEN,
     UPSETS,
+)
+from .swap_signs import (
+    DOUBT_SECONDS,
+    age_doubt,
+    fickleness,
+    follow_course,
+    learn_look,
+    look_distance,
+    strangeness,
+    swerve,
 )
 
 PROVEN_SECONDS = 1.0

@@ -1,0 +1,1 @@
+"""Pruning, quantization, and the accuracy budget that they are held to."""

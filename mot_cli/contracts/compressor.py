@@ -1,0 +1,104 @@
+"""The contract between a compressor plugin and the stage that runs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..core.model import Model
+from .plugin import Plugin
+
+if TYPE_CHECKING:
+    from ..core.arrays import Tensor
+    from ..core.samples import Footage
+    from .detector import Detector
+
+
+@dataclass(frozen=True)
+class Calls:
+    inputs: "Tensor"
+    """One on each row, in random order. Where there were too many, a random choice."""
+    per_frame: float
+    """How many inputs a frame makes, on average."""
+
+
+@dataclass(frozen=True)
+class Int8Rules:
+    """What a target accepts of a quantized graph. Weights are always symmetric, per output channel."""
+
+    symmetric: bool = True
+    """Whether activations must have zero point 0."""
+    mixed: bool = False
+    """Whether some operators may stay in float."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A model's accuracy on held-out frames, against the original model's."""
+
+    drop: float
+    """The loss on the worst source: of AP50 with labels, else of agreement."""
+    budget: float
+    sources: Mapping[str, Mapping[str, float]]
+    """By source: `agreement`, and with labels `AP50` and `original AP50`."""
+
+    @property
+    def ok(self) -> bool:
+        return self.drop <= self.budget
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a compressor is given."""
+
+    model: Model
+    """The float model to compress, after the lossless rewrites."""
+    original: Model
+    """The uncompressed model after the same rewrites: the teacher. For a first stage it is `model`."""
+    detector: "type[Detector]"
+    data: "list[Footage]"
+    labels: bool
+    """Whether to learn from the samples' ground truth, not from the teacher."""
+    seed: int
+    judge: Callable[[Model], Verdict]
+    """Score any candidate, at any input size, on the held-out frames."""
+    latency: Callable[[Model], float]
+    """Measure a candidate: milliseconds for one frame on one core, on the faster engine."""
+    int8: "Int8Rules | None" = None
+    """The rules of `--target`, if one was named."""
+    enforced: bool = True
+    """Whether a result over the budget is an error. If not, as in a sweep, return the best that was found."""
+    calls: "Mapping[str, Calls]" = field(default_factory=dict)
+    """For a model of several graphs, by graph: its real inputs on the frames to learn from."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values kept in the model's lineage and shown by `mot show`. No timings: they would change its digest."""
+    notes: tuple[str, ...] = ()
+    """Lines for the summary."""
+
+
+class Compressor(Plugin, ABC):
+    """Makes a model cheaper. The stage measures the result, enforces the budget and writes the lineage.
+
+    The module is imported before the stage's input has come, so it imports NumPy, ONNX and torch only in `run`.
+    """
+
+    def __init__(self, options: Any) -> None:
+        self.options = options
+
+    @abstractmethod
+    def run(self, job: Job) -> Outcome: ...
+
+    @property
+    def uses_timings(self) -> bool:
+        """Whether the resulting model depends on `job.latency`, and so on the machine."""
+        return False
+
+    @property
+    def enforces_budget(self) -> bool:
+        """Whether a result over the budget is an error, or only reported."""
+        return True

@@ -1,0 +1,53 @@
+"""What all plugins share, and the hooks by which a module offers one."""
+
+from typing import Any, ClassVar
+
+import pluggy
+
+from ..core.options import NoOptions
+
+API_VERSION = 1
+
+hookimpl = pluggy.HookimplMarker("mot")
+hookspec = pluggy.HookspecMarker("mot")
+
+
+class Plugin:
+    """The first line of a subclass's docstring is its summary in `mot plugins`."""
+
+    api_version: ClassVar[int] = 1
+    """The version of `mot_cli.api` that the plugin needs."""
+    Options: ClassVar[type] = NoOptions
+    """A frozen dataclass of `option(...)` fields."""
+    bundle_modules: ClassVar[tuple[str, ...]] = ()
+    """Torch-free modules or packages that it needs in a bundle, besides its own; `.name` is a sibling."""
+    bundle_requirements: ClassVar[tuple[str, ...]] = ()
+    """pip requirements of those modules, beyond the runtime's."""
+
+
+class Hooks:
+    """The module that an entry point names implements the hook of its group."""
+
+    @hookspec(firstresult=True)
+    def mot_detector(self) -> Any:
+        """Group `mot.detectors`: return a Detector subclass."""
+
+    @hookspec(firstresult=True)
+    def mot_compressor(self) -> Any:
+        """Group `mot.compressors`: return a Compressor subclass."""
+
+    @hookspec(firstresult=True)
+    def mot_tracker(self) -> Any:
+        """Group `mot.trackers`: return a Tracker subclass."""
+
+    @hookspec(firstresult=True)
+    def mot_binder(self) -> Any:
+        """Group `mot.binders`: return a Binder subclass."""
+
+    @hookspec(firstresult=True)
+    def mot_target(self) -> Any:
+        """Group `mot.targets`: return a Target subclass."""
+
+    @hookspec(firstresult=True)
+    def mot_command(self) -> Any:
+        """Group `mot.commands`: return a click command."""

@@ -1,0 +1,1 @@
+"""What every layer uses: arrays, errors, files, records, zones and the Numba decorator."""

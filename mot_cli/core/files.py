@@ -1,0 +1,89 @@
+"""Writing files so that nothing is lost, and naming them by content."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeAlias
+
+import platformdirs
+
+from .errors import MotError
+
+Place: TypeAlias = str | os.PathLike[str]
+PREFIX = "sha256:"
+PARTIAL = ".partial-"  # starts the name of what is still being written
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("MOT_CACHE_DIR") or platformdirs.user_cache_dir("mot")).expanduser().absolute()
+
+
+def expanded(path: Place) -> Path:
+    """With any home folder written out. `Path.expanduser` fails on a file whose name starts with a tilde."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def digest_of(data: bytes) -> str:
+    return PREFIX + hashlib.sha256(data).hexdigest()
+
+
+def digest_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return PREFIX + digest.hexdigest()
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """One digest for the content of some files, in order."""
+    return digest_of(json.dumps([digest_file(path) for path in paths]).encode())
+
+
+@contextmanager
+def replacing(path: Place) -> Iterator[Path]:
+    """Yield a temporary path with the same extension, which becomes `path` only if the block ends well."""
+    path = Path(path)
+    if path.is_dir():
+        raise MotError(f"{path} is a folder; name a file to write")
+    if path.exists() and not path.is_file():  # a device or a named pipe must not be renamed over
+        yield path
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL}{secrets.token_hex(6)}{path.suffix}")
+    try:
+        yield partial
+        with suppress(OSError):  # a private file stays private, where there was one and the disk has modes
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Place, data: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_sealed(path: Path, body: bytes) -> None:
+    """With its digest on a line before it, so that damage shows."""
+    write_bytes(path, digest_of(body).encode() + b"\n" + body)
+
+
+def read_sealed(path: Path) -> bytes | None:
+    """None if the file is absent or damaged."""
+    with suppress(FileNotFoundError):
+        digest, _, body = path.read_bytes().partition(b"\n")
+        if digest == digest_of(body).encode():
+            return body
+    return None

@@ -1,0 +1,160 @@
+"""The detections or tracks of one source."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, CLASS, DETECTION, FRAME, ID, SCORE, Boxes, TrackRows
+from .errors import MotError
+
+
+class Basis(IntEnum):
+    """What a frame's boxes rest on."""
+
+    ORIGINAL = 0  # an uncompressed model, or a file
+    COMPRESSED = 1
+    UNRELIABLE = 2  # a compressed model that disagrees with its original, which could not take over
+    LOST = 3  # nothing: the frame is damaged or missing, and its time was not observed
+
+
+@dataclass(frozen=True)
+class Table:
+    """Boxes over the frames `first` to `last`, both included. A frame with no rows was seen and was empty."""
+
+    rows: NDArray[np.float64]
+    """(N, 9), sorted by frame: TrackRows plus FRAME. A detection has id -1."""
+    classes: tuple[str, ...]
+    first: int
+    last: int
+    size: tuple[int, int] | None = None
+    """The frames' width and height, where known."""
+    fps: float | None = None
+    timestamps: NDArray[np.float64] | None = None
+    """Seconds, one a frame, where the source has a clock of its own."""
+    embeddings: NDArray[np.float16] | None = None
+    """One for each row, where a detector gave them. Tracks have none: a row's DETECTION leads to its own."""
+    basis: NDArray[np.uint8] | None = None
+    """A `Basis` for each frame; None if all are ORIGINAL."""
+
+    def __post_init__(self) -> None:
+        assert self.embeddings is None or len(self.embeddings) == len(self.rows), "each row needs its embedding"
+
+    def by_frame(self) -> Iterator[tuple[int, NDArray[np.float64]]]:
+        """Each frame's number and rows, empty frames too."""
+        numbers = range(self.first, self.last + 1)
+        ends = np.searchsorted(self.rows[:, FRAME], np.arange(self.first, self.last + 2))
+        for index, number in enumerate(numbers):
+            yield number, self.rows[ends[index] : ends[index + 1]]
+
+    def between(self, first: int, last: int) -> "Table":
+        """The part that lies within a range of frames."""
+        first, last = max(first, self.first), min(last, self.last)
+        start, stop = np.searchsorted(self.rows[:, FRAME], [first, last + 1])
+        frames = slice(first - self.first, last - self.first + 1)
+        times, basis = (None if each is None else each[frames] for each in (self.timestamps, self.basis))
+        return replace(self.take(slice(start, stop)), first=first, last=last, timestamps=times, basis=basis)
+
+    def take(self, chosen: slice | NDArray[np.bool_]) -> "Table":
+        """Some of the rows, with their embeddings."""
+        embeddings = None if self.embeddings is None else self.embeddings[chosen]
+        return replace(self, rows=self.rows[chosen], embeddings=embeddings)
+
+    def as_detected(self, number: int) -> Boxes:
+        """One frame's boxes as a detector gives them, with any embeddings."""
+        frame = self.between(number, number)
+        return boxes_of(frame.rows) if frame.embeddings is None else np.hstack([boxes_of(frame.rows), frame.embeddings])
+
+    def to_bytes(self) -> bytes:
+        """The cache's form: a line of JSON, then the rows and any timestamps and embeddings as NumPy arrays."""
+        header = {"version": 1, "classes": self.classes, "first": self.first, "last": self.last}
+        header |= {"size": self.size, "fps": self.fps, "timed": self.timestamps is not None}
+        header |= {} if self.embeddings is None else {"embedded": True}
+        stream = io.BytesIO()
+        stream.write(json.dumps(header).encode() + b"\n")
+        np.save(stream, np.ascontiguousarray(self.rows))
+        for array in (self.timestamps, self.embeddings):
+            if array is not None:
+                np.save(stream, array)
+        return stream.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Table":
+        stream = io.BytesIO(data)
+        if not data.startswith(b"{"):
+            raise MotError(
+                "the record's detections or tracks name another kind of object; rerun the stage that made it"
+            )
+        header = json.loads(stream.readline())
+        rows = np.load(stream)
+        size = tuple(header["size"]) if header["size"] else None
+        times = np.load(stream) if header["timed"] else None
+        vectors = np.load(stream) if header.get("embedded") else None
+        return cls(rows, tuple(header["classes"]), header["first"], header["last"], size, header["fps"], times, vectors)
+
+
+def stack(frames: Iterable[tuple[int, TrackRows]]) -> NDArray[np.float64]:
+    """A Table's rows from each frame's number and rows."""
+    pairs = list(frames)
+    rows = np.concatenate([np.empty((0, FRAME)), *(rows for _, rows in pairs)])
+    return np.column_stack([rows, np.repeat([number for number, _ in pairs], [len(rows) for _, rows in pairs])])
+
+
+def detection_rows(boxes: Boxes) -> TrackRows:
+    """One frame's detections in the layout of tracks."""
+    rows = np.empty((len(boxes), FRAME))
+    rows[:, :ID] = boxes[:, :BOX_SCORE]
+    rows[:, ID] = -1
+    rows[:, SCORE] = boxes[:, BOX_SCORE]
+    rows[:, CLASS] = boxes[:, BOX_CLASS]
+    rows[:, DETECTION] = np.arange(len(boxes))
+    return rows
+
+
+def embeddings_of(boxes: Boxes) -> NDArray[np.float16] | None:
+    """Rounded as a Table keeps them, so that a live run and a replay give the same tracks."""
+    return boxes[:, BOX_COLUMNS:].astype(np.float16) if boxes.shape[1] > BOX_COLUMNS else None
+
+
+class TableBuilder:
+    """Gathers a Table from successive frames."""
+
+    def __init__(self, classes: tuple[str, ...], size: tuple[int, int] | None, fps: float) -> None:
+        self.classes, self.size, self.fps = classes, size, fps
+        self._frames: list[tuple[int, TrackRows]] = []
+        self._times: list[float] = []
+        self._vectors: list[NDArray[np.float16]] = []
+
+    def add(self, number: int, timestamp: float | None, rows: TrackRows) -> None:
+        self._frames.append((number, rows))
+        if timestamp is not None:
+            self._times.append(timestamp)
+
+    def add_boxes(self, number: int, timestamp: float | None, boxes: Boxes) -> None:
+        """As a detector gives them."""
+        self.add(number, timestamp, detection_rows(boxes))
+        if len(boxes) and (vectors := embeddings_of(boxes)) is not None:
+            self._vectors.append(vectors)
+
+    def table(self) -> Table:
+        first, last = (self._frames[0][0], self._frames[-1][0]) if self._frames else (1, 0)
+        times = np.array(self._times, np.float64) if self._times else None
+        embeddings = np.concatenate(self._vectors) if self._vectors else None
+        return Table(stack(self._frames), self.classes, first, last, self.size, self.fps, times, embeddings)
+
+
+def detection_table(frames: Sequence[Boxes], classes: tuple[str, ...], first: int, fps: float) -> Table:
+    """Of successive frames' boxes, as a detector gives them."""
+    builder = TableBuilder(classes, None, fps)
+    for number, boxes in enumerate(frames, first):
+        builder.add_boxes(number, None, boxes)
+    return builder.table()
+
+
+def boxes_of(rows: NDArray[np.float64]) -> Boxes:
+    """Rows of a Table as a tracker's input."""
+    return np.ascontiguousarray(rows[:, [*range(ID), SCORE, CLASS]])

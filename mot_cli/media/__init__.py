@@ -1,0 +1,1 @@
+"""Pictures in and out: files, streams, drawing and blurring."""

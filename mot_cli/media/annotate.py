@@ -1,0 +1,155 @@
+"""A video with each track's box, id and trail drawn on it."""
+
+import colorsys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from ..core.arrays import CLASS, DETECTION, ID, Image, TrackRows
+from ..core.errors import MotError
+from ..core.table import Table
+from ..core.threads import in_order
+from .privacy import HOLD_SECONDS, Veil
+from .sources import Source
+from .video_names import VIDEO_COMMENT
+
+TRAIL_SECONDS = 2.0
+GOLDEN_TURN = 0.618034  # steps of this size keep the hues of successive ids far apart
+LIVE_KEY_SECONDS = 2
+CLOCK = Fraction(1, 90_000)
+# x264's fastest preset with its cheap tools put back: about as small and sharp as `superfast`, and much sooner.
+X264 = {"preset": "ultrafast", "crf": "24", "x264-params": "cabac=1:deblock=0,0:8x8dct=1:subme=1"}
+FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+class Painter:
+    """Draws frames in order, and remembers the trails. `paired` are the class indices of bound bodies and parts."""
+
+    def __init__(self, classes: tuple[str, ...], height: int, paired: Sequence[int] | None = None) -> None:
+        self.classes = classes
+        self.body, self.part = paired or (-1, -1)
+        self.line = max(1, round(height / 400))
+        self.text_size = max(0.4, height / 1300)
+        self.trails: dict[tuple[int, int], deque[tuple[float, int, int]]] = {}
+
+    def draw(self, image: Image, rows: TrackRows, seconds: float) -> None:
+        bodies = {row[ID]: row for row in rows if row[CLASS] == self.body}
+        for row in rows:
+            x1, y1, x2, y2 = (round(value) for value in row[:ID].clip(-(2**15), 2**15))
+            identity, kind = int(row[ID]), int(row[CLASS])
+            colour = [round(255 * part) for part in colorsys.hsv_to_rgb(identity * GOLDEN_TURN % 1, 0.75, 1)]
+            cv2.rectangle(image, (x1, y1), (x2, y2), colour, self.line + (row[DETECTION] >= 0).item())
+            if kind == self.part and identity in bodies:  # the body has the pair's label and trail
+                self._link(image, ((x1 + x2) // 2, y2), bodies[identity], colour)
+                continue
+            trail = self.trails.setdefault((kind, identity), deque())
+            trail.append((seconds, (x1 + x2) // 2, y2))
+            while trail[0][0] < seconds - TRAIL_SECONDS:
+                trail.popleft()
+            points = np.array([point[1:] for point in trail], np.int32)
+            cv2.polylines(image, [points], False, colour, self.line, cv2.LINE_AA)
+            name = f"{self.classes[kind]} " if len(self.classes) > 1 and kind != self.body else ""
+            self._label(image, f"{name}{identity}", x1, y1, colour)
+        self.trails = {key: trail for key, trail in self.trails.items() if trail[-1][0] >= seconds - TRAIL_SECONDS}
+
+    def _link(self, image: Image, start: tuple[int, int], body: TrackRows, colour: list[int]) -> None:
+        """A line from under a part to a dot in the middle of its body."""
+        x, y = (round(value) for value in body[:ID].clip(-(2**15), 2**15).reshape(2, 2).mean(axis=0))
+        cv2.line(image, start, (x, y), colour, self.line, cv2.LINE_AA)
+        cv2.circle(image, (x, y), 3 * self.line, colour, cv2.FILLED, cv2.LINE_AA)
+
+    def _label(self, image: Image, text: str, x: int, y: int, colour: list[int]) -> None:
+        (width, height), _ = cv2.getTextSize(text, FONT, self.text_size, 1)
+        x, y = max(x, 0), max(y, height + 4)
+        cv2.rectangle(image, (x, y - height - 4), (x + width + 4, y), colour, cv2.FILLED)
+        cv2.putText(image, text, (x + 2, y - 2), FONT, self.text_size, (0, 0, 0), 1, cv2.LINE_AA)
+
+
+class Recorder:
+    """H.264, frame by frame. A `live` file plays even if it is never closed. Frames of another size are fitted."""
+
+    def __init__(
+        self,
+        path: Path,
+        classes: tuple[str, ...],
+        size: tuple[int, int],
+        fps: float,
+        paired: Sequence[int] | None = None,
+        blur: bool = False,
+        live: bool = False,
+    ) -> None:
+        self.size = size[0] + size[0] % 2, size[1] + size[1] % 2  # its chroma needs even sides
+        self.painter = Painter(classes, size[1], paired)
+        self.veil = Veil(classes) if blur else None
+        self.start: float | None = None
+        self.stamp = -1
+        settings = X264 | {"bf": "0" if live else "3"}
+        layout = {}
+        if live:
+            settings |= {"tune": "zerolatency", "g": str(max(1, round(LIVE_KEY_SECONDS * fps)))}
+            layout = {"flush_packets": "1", "movflags": "frag_keyframe+empty_moov+default_base_moof"}
+        with _writing():
+            self.container = av.open(str(path), "w", options=layout)
+            self.container.metadata["comment"] = VIDEO_COMMENT
+            self.stream = self.container.add_stream("libx264", Fraction(fps).limit_denominator(1001), settings)
+        codec = self.stream.codec_context
+        (codec.width, codec.height), codec.pix_fmt = self.size, "yuv420p"
+        codec.time_base = CLOCK
+        self.stream.codec_context.thread_type = "SLICE" if live else "FRAME"  # frames encode while the next are drawn
+
+    def add(self, image: Image, rows: TrackRows, seconds: float, hidden: TrackRows | None = None) -> None:
+        """Draws on `image`. `hidden` are more rows to blur: detections, which may not be tracks yet."""
+        if self.veil:
+            for each in (rows,) if hidden is None else (rows, hidden):
+                self.veil.mark(each, (image.shape[1], image.shape[0]), seconds)
+            self.veil.cover(image, seconds)
+        self.painter.draw(image, rows, seconds)
+        self.start = seconds if self.start is None else self.start
+        self.stamp = max(self.stamp + 1, round((seconds - self.start) / CLOCK))
+        picture = av.VideoFrame.from_numpy_buffer(_i420(image, *self.size), "yuv420p")
+        picture.pts, picture.time_base = self.stamp, CLOCK
+        with _writing():
+            self.container.mux(self.stream.encode(picture))
+
+    def close(self) -> None:
+        with _writing(), self.container:
+            self.container.mux(self.stream.encode())
+
+
+def write_video(
+    source: Source,
+    tracks: Table,
+    path: Path,
+    advance: Callable[[], None],
+    paired: Sequence[int] | None = None,
+    blurred: Table | None = None,
+) -> None:
+    """At the source's pace. `blurred` are the detections whose heads are hidden, along with the tracks'."""
+    frames = in_order(lambda frame: frame.image(), source.frames((tracks.first, tracks.last)))
+    lead = round(HOLD_SECONDS * source.fps)  # someone is in the picture for a moment before being detected
+    with closing(Recorder(path, tracks.classes, source.size, source.fps, paired, bool(blurred))) as recorder:
+        for (frame, image), (number, rows) in zip(frames, tracks.by_frame(), strict=True):
+            seconds = number / source.fps if frame.timestamp is None else frame.timestamp
+            shown = (number, number + lead) if number > tracks.first else range(number, number + lead + 1)
+            hidden = np.concatenate([blurred.between(at, at).rows for at in shown]) if blurred else None
+            recorder.add(image, rows, seconds, hidden)
+            advance()
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise MotError(f"the video could not be written: {error.strerror}") from None
+
+
+def _i420(image: Image, width: int, height: int) -> Image:
+    fitted = image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
+    return np.asarray(cv2.cvtColor(fitted, cv2.COLOR_BGR2YUV_I420), np.uint8)

@@ -1,0 +1,127 @@
+"""Frames, which hold their pixels in the form they were decoded in until someone needs another."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import Image
+from ..core.errors import MotError
+
+MAX_SIDE = 16_384
+_PLANAR = re.compile(r"yuv[ja]?4(?:20|22|44)p(?:(10|12)le)?")
+_FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
+# Red's and blue's share of luma by FFmpeg's AVColorSpace: BT.709, unspecified, the two names of BT.601, BT.2020.
+_LUMA = {1: (0.2126, 0.0722), 2: (0.299, 0.114), 5: (0.299, 0.114), 6: (0.299, 0.114), 9: (0.2627, 0.0593)}
+
+
+@dataclass(frozen=True)
+class Planes:
+    """Y, Cb and Cr at their own resolutions, and how they become colours."""
+
+    arrays: list[NDArray[np.uint8]]
+    luma: tuple[float, float]
+    full_range: bool
+
+
+class Frame(ABC):
+    def __init__(self, number: int, timestamp: float | None) -> None:
+        self.number = number
+        self.timestamp = timestamp
+
+    @abstractmethod
+    def image(self) -> Image:
+        """The picture, upright."""
+
+    def planes(self) -> Planes | None:
+        """The picture before colour conversion, where it can be scaled in that form."""
+        return None
+
+
+class ImageFile(Frame):
+    """Read by whichever thread first needs it."""
+
+    def __init__(self, number: int, path: Path) -> None:
+        super().__init__(number, None)
+        self.path = path
+        self._image: Image | None = None
+
+    def image(self) -> Image:
+        if self._image is None:
+            self._image = read_image(self.path)
+        return self._image
+
+
+class VideoFrame(Frame):
+    def __init__(self, number: int, timestamp: float | None, decoded: Any) -> None:
+        super().__init__(number, timestamp)
+        self.decoded = decoded
+
+    @cached_property
+    def turns(self) -> int:
+        """Quarter turns anticlockwise that make it upright."""
+        return round(self.decoded.rotation / 90) % 4
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height, upright."""
+        width, height = self.decoded.width, self.decoded.height
+        return (height, width) if self.turns % 2 else (width, height)
+
+    def image(self) -> Image:
+        return np.ascontiguousarray(np.rot90(self.decoded.to_ndarray(format="bgr24"), self.turns))
+
+    def planes(self) -> Planes | None:
+        decoded = self.decoded
+        layout = decoded.format.name
+        if decoded.colorspace not in _LUMA or not (arrays := _planes_of(decoded)):
+            return None
+        if self.turns:
+            turn = (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[self.turns - 1]
+            arrays = [np.asarray(cv2.rotate(array, turn), np.uint8) for array in arrays]
+        return Planes(arrays, _LUMA[decoded.colorspace], "j" in layout or decoded.color_range == _FULL_RANGE)
+
+
+def _planes_of(decoded: Any) -> list[NDArray[np.uint8]]:
+    """Y, Cb and Cr in 8 bits, without any alpha; none for other layouts."""
+
+    def view(plane: Any, kind: type = np.uint8, channels: int = 1) -> NDArray[Any]:
+        step = np.dtype(kind).itemsize
+        return np.ndarray((plane.height, plane.width * channels), kind, plane, strides=(plane.line_size, step))
+
+    if decoded.format.name == "yuyv422" and not decoded.width % 2:  # what USB cameras give
+        packed = view(decoded.planes[0], channels=2)
+        luma, chroma = cv2.split(packed.reshape(decoded.height, -1, 2))
+        return [np.asarray(plane, np.uint8) for plane in (luma, *cv2.split(chroma.reshape(decoded.height, -1, 2)))]
+    if not (planar := _PLANAR.fullmatch(decoded.format.name)):
+        return []
+    if not planar[1]:
+        return [view(plane) for plane in decoded.planes[:3]]
+    scale = 2.0 ** (8 - int(planar[1]))
+    return [np.asarray(cv2.convertScaleAbs(view(p, np.uint16), alpha=scale), np.uint8) for p in decoded.planes[:3]]
+
+
+def read_image(path: Path) -> Image:
+    """A photo in 8-bit colour, turned as its EXIF data says."""
+    data = np.fromfile(path, np.uint8)
+    try:
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR)
+    except cv2.error as error:
+        if "CV_IO_MAX_IMAGE" in error.err:  # OpenCV has refused it by its header
+            raise MotError(f"{path}: past the limit of {MAX_SIDE} pixels a side") from None
+        image = None
+    if image is None:
+        raise MotError(f"{path}: damaged, or not an image")
+    check_size(image.shape[1], image.shape[0], path)
+    return np.asarray(image, np.uint8)
+
+
+def check_size(width: int, height: int, path: Path | str) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise MotError(f"{path}: frames of {width}x{height} are past the limit of {MAX_SIDE} pixels a side")

@@ -1,0 +1,211 @@
+"""A camera or a stream as its newest frames. One thread receives and reconnects, and another decodes."""
+
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from ..core.arrays import Image
+from ..core.errors import MotError
+from ..core.spans import WHOLE, Span
+from ..core.terminal import say, warn
+from .connection import Arrival, Request, arrivals
+from .frames import Planes, VideoFrame, check_size
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8.0  # seconds between attempts to reconnect
+MAX_SECONDS_WITHOUT_PICTURE = 30.0  # longer than cameras leave between key frames
+MAX_PACKET_AGE = 1.0  # seconds; past it the decoder is behind, and skips to a key frame
+MAX_FRAME_AGE = 0.2  # seconds; so that a network's jitter drops nothing
+MAX_WAITING_FRAMES = 8
+MAX_CLOCK_JUMP = 5.0  # seconds that the stream's clock may leap ahead of ours
+MIN_STEP = 0.001
+POLL_SECONDS = 0.1
+WAIT_SECONDS = 0.5
+
+
+class LiveFrame(VideoFrame):
+    """Scaled to the size that the stream began with, so that rows, zones and video keep one set of coordinates."""
+
+    def __init__(self, number: int, timestamp: float, decoded: Any, utc: float, size: tuple[int, int] | None) -> None:
+        super().__init__(number, timestamp, decoded)
+        self.utc, self.ready = utc, time.monotonic()
+        self.kept_size = size or self.size
+
+    def image(self) -> Image:
+        image = super().image()
+        return image if self.size == self.kept_size else np.asarray(cv2.resize(image, self.kept_size), np.uint8)
+
+    def planes(self) -> Planes | None:
+        return super().planes() if self.size == self.kept_size else None
+
+
+class Clock:
+    """Seconds since the first frame: by the stream's own timestamps, and by ours across an outage or a leap."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._last: tuple[float | None, float, object] | None = None
+
+    def read(self, stamp: float | None, arrived: float, connection: object) -> float:
+        if self._last:
+            last_stamp, last_arrived, last_connection = self._last
+            step = waited = arrived - last_arrived
+            if stamp is not None and last_stamp is not None and connection is last_connection:
+                step = stamp - last_stamp if 0 < stamp - last_stamp < waited + MAX_CLOCK_JUMP else waited
+            self.seconds += max(step, MIN_STEP)
+        self._last = stamp, arrived, connection
+        return self.seconds
+
+
+class Stream:
+    """Entering it waits for a first frame, and fails if none comes. After that, no fault of the source ends it."""
+
+    first: LiveFrame
+    fps: float
+    """As it was given, or as the source states it. The frames' timestamps are what counts."""
+
+    def __init__(self, request: Request, fps: float | None = None) -> None:
+        self.request, self.name, self._given_fps = request, request.name, fps
+        self.stopped = False
+        self.dropped = self.reconnections = 0
+        self._packets: queue.SimpleQueue[Arrival] = queue.SimpleQueue()
+        self._waiting: deque[LiveFrame] = deque(maxlen=MAX_WAITING_FRAMES)
+        self._changed = threading.Condition()
+        self._failure: Exception | None = None
+        self._pictured: float | None = None
+        self._threads = [
+            threading.Thread(target=self._work, args=[job], daemon=True) for job in (self._receive, self._decode)
+        ]
+
+    def __enter__(self) -> "Stream":
+        for thread in self._threads:
+            thread.start()
+        try:
+            while not self._take():
+                pass
+        except BaseException:
+            self.stopped = True
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stopped = True
+        for thread in self._threads:
+            thread.join(1.0)  # one that waits on the network ends by itself, at its timeout
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.first.size
+
+    def stop(self) -> None:
+        """Ends `frames`. It takes no lock, so a signal handler may call it."""
+        self.stopped = True
+
+    def frames(self, room: threading.Semaphore, span: Span = WHOLE) -> Iterator[LiveFrame | None]:
+        """The frames, and None while they are waited for. Each is chosen only once there is `room` for it.
+
+        They are numbered from now on, and dropped ones leave gaps.
+        """
+        before, previous = None, span[0] - 1
+        while not self.stopped and previous != span[1]:
+            if not room.acquire(timeout=POLL_SECONDS):
+                continue
+            if frame := self._take():
+                before = frame.number - 1 if before is None else before
+                frame.number -= before
+            if frame is None or frame.number < span[0]:
+                yield None
+            elif span[1] and frame.number > span[1]:
+                self.dropped += span[1] - previous
+                return
+            else:
+                self.dropped, previous = self.dropped + frame.number - previous - 1, frame.number
+                yield frame
+
+    def _take(self) -> LiveFrame | None:
+        if self._failure:
+            raise self._failure
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting, WAIT_SECONDS)
+            while len(self._waiting) > 1 and time.monotonic() - self._waiting[0].ready > MAX_FRAME_AGE:
+                self._waiting.popleft()
+            return self._waiting.popleft() if self._waiting else None
+
+    def _work(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:  # raised again in the thread that takes the frames
+            self._failure = error
+
+    def _receive(self) -> None:
+        pause, seen = FIRST_PAUSE, None
+        while not self.stopped:
+            reason = self._connect()
+            if self.stopped:
+                return
+            if self._pictured is None:
+                raise MotError(f"{self.name}: cannot be read: {reason}")
+            if self._pictured != seen:  # said once for an outage, however many attempts it takes
+                warn(f"{self.name}: lost ({reason}); reconnecting")
+                pause, seen = FIRST_PAUSE, self._pictured
+            time.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _connect(self) -> str:
+        """Receive for as long as one connection lasts, and say why it ended."""
+        start = time.monotonic()
+        try:
+            for arrival in arrivals(self.request, again=self._pictured is not None):
+                if self.stopped:
+                    break
+                if time.monotonic() - max(start, self._pictured or start) > MAX_SECONDS_WITHOUT_PICTURE:
+                    return f"no picture came for {MAX_SECONDS_WITHOUT_PICTURE:g} s"
+                if arrival:
+                    self._packets.put(arrival)
+        except MotError as error:
+            return str(error)
+        return "the stream ended"
+
+    def _decode(self) -> None:
+        clock, number, behind = Clock(), 0, False
+        decoder, size = None, None
+        while not self.stopped:
+            try:
+                arrival = self._packets.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                continue
+            behind = time.monotonic() - arrival.clock > MAX_PACKET_AGE or (behind and not arrival.key)
+            number += behind
+            for decoded in [] if behind else _pictures(arrival):
+                number += 1
+                seconds = clock.read(decoded.time if arrival.timed else None, arrival.clock, arrival.decoder)
+                frame = LiveFrame(number, seconds, decoded, arrival.utc, size and self.size)
+                if size is None:
+                    self.first, self.fps = frame, self._given_fps or arrival.fps
+                elif arrival.decoder is not decoder:
+                    self.reconnections += 1
+                    say(f"{self.name}: back after {arrival.clock - (self._pictured or 0):.1f} s")
+                if frame.size != size:
+                    self._resized(frame, size)
+                decoder, size, self._pictured = arrival.decoder, frame.size, arrival.clock
+                with self._changed:
+                    self._waiting.append(frame)
+                    self._changed.notify()
+
+    def _resized(self, frame: LiveFrame, before: tuple[int, int] | None) -> None:
+        check_size(*frame.size, self.name)
+        if before:
+            say("{}: is now {}x{}; boxes stay in the pixels of {}x{}".format(self.name, *frame.size, *self.size))
+
+
+def _pictures(arrival: Arrival) -> list[Any]:
+    with suppress(av.FFmpegError):  # a damaged packet costs a frame or a few, not the run
+        return arrival.decoder.decode(arrival.packet)
+    return []

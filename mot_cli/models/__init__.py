@@ -1,0 +1,1 @@
+"""From other people's files to a model, and the lossless changes to one."""

@@ -1,0 +1,1 @@
+"""Cached steps, and what else the stages share."""

@@ -1,0 +1,137 @@
+"""Where `track` gets its boxes: from the stage before, from files, or from one model or two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ..core.corruption import Corrupt, Corruption, parse_corruption
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.records import Record, has_end, speed_and_drift
+from ..core.spans import Frames, parse_span
+from ..workspace.context import Context
+from . import models
+from .binder import Binding
+from .box_files import named_files, rate_for, read_detections, specs_of
+from .clips import Clip
+from .detector import Detected, run_detector
+from .tracker import Association
+from .two_models import detect_with_two
+
+UPSTREAM = "detections from upstream"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    """Those of `track`'s arguments that choose the boxes."""
+
+    model: Place | None
+    part_model: Place | None
+    detections: Place | Sequence[Place] | None
+    prefer_listed: bool
+    classes: str | Sequence[str] | None
+    frames: Frames
+    fps: float | None
+    tiles: int | None
+    engine: str | None
+    allow_drift: bool
+    corrupt: Corrupt
+
+    def __post_init__(self) -> None:
+        if (self.model or self.part_model) and self.detections:
+            raise MotError(f"give --{'model' if self.model else 'part-model'} or --detections, not both")
+
+    @property
+    def alters(self) -> bool:
+        """Whether the detections from upstream will not do as they are."""
+        return bool(self.classes or self.frames or self.fps or self.tiles or self.engine or self.corrupt)
+
+
+def find_boxes(
+    asked: Asked,
+    clip: Clip | None,
+    ours: bool,
+    association: Association,
+    binding: Binding | None,
+    record: Record,
+    context: Context,
+) -> tuple[Detected, Clip | None]:
+    """The detections, and the clip as it was when they were found. `ours` is whether the record is of this source."""
+    files = named_files(asked.detections) if asked.detections else []
+    piped = ours and "detections" in record and not (files or asked.model or asked.part_model)
+    digest = None if files else _model(asked, clip, piped, record, context)
+    if asked.corrupt and parse_corruption(asked.corrupt) and not (digest and clip and clip.digest):
+        raise MotError("--corrupt damages the frames that a model sees, so it needs a model and a SOURCE with pictures")
+
+    other_options = context.sets.keys() - {association.name, binding and binding.name}
+    if piped and not (asked.alters or other_options or (clip and "source" not in record)):
+        return Detected({"detections": record["detections"]}, speed_and_drift(record), UPSTREAM), clip
+    if piped and "model" not in record:
+        return _read(record["detections"], asked, clip, context, has_end(record)), clip
+    if digest and clip and (clip.digest or asked.model or "model" in record):
+        return _detect(digest, asked, clip, association, binding, record, context), clip
+    if asked.part_model:
+        raise MotError("--part-model needs a SOURCE with pictures, and a model for the bodies")
+    clip = clip and replace(clip, corruption=Corruption())  # a file's boxes were not found under the record's
+    return _read(files or _listed(clip, context), asked, clip, context), clip
+
+
+def _model(asked: Asked, clip: Clip | None, piped: bool, record: Record, context: Context) -> str | None:
+    """The one that is set; else the starter, if there are pictures and no other boxes."""
+    if (digest := models.find(asked.model, record, context)) or piped or not (clip and clip.digest):
+        return digest
+    sequence = clip.location.sequence
+    if asked.prefer_listed and sequence and sequence.detections and not asked.corrupt:
+        return None
+    return models.require(None, None, context)
+
+
+def _detect(
+    digest: str,
+    asked: Asked,
+    clip: Clip,
+    association: Association,
+    binding: Binding | None,
+    record: Record,
+    context: Context,
+) -> Detected:
+    run = partial(
+        run_detector, clip=clip, engine=asked.engine, allow_drift=asked.allow_drift, context=context, tiles=asked.tiles
+    )
+    classes = asked.classes
+    if second := asked.part_model or record.get("part_model"):
+        return detect_with_two(run, digest, second, clip, classes, binding, record, context)
+    if binding:
+        classes = binding.classes_for(models.load(digest, context), classes, record, context)
+    return run(digest, classes=classes, record=record, listener=association.listen)
+
+
+def _listed(clip: Clip | None, context: Context) -> list[tuple[str | None, Path]]:
+    """The sequence's own detections."""
+    if clip is None:
+        hint = context.config.camera_hint()
+        raise MotError(f"no source: name a video, an image folder or a sequence, or give --detections FILE{hint}")
+    if clip.location.sequence and clip.location.sequence.detections:
+        return [(None, clip.location.sequence.detections)]
+    raise MotError(f"{clip.location.path}: the sequence has neither pictures nor det/det.txt")
+
+
+def _read(
+    files: Sequence[tuple[str | None, Path]] | str,
+    asked: Asked,
+    clip: Clip | None,
+    context: Context,
+    closed: bool | None = None,
+) -> Detected:
+    """`files` and `closed` are as `read_detections` takes them."""
+    wanted = context.setting("classes", asked.classes) if asked.classes else None
+    span = clip.span if clip else parse_span(asked.frames)
+    result = read_detections(files, wanted, clip, span, rate_for(clip, asked.fps, context), context, closed)
+    fields = {"model": None, "part_model": None, "classes": wanted, **(clip.fields if clip else {"source": None})}
+    names = UPSTREAM
+    if not isinstance(files, str):
+        fields["detection_files"], names = specs_of(files), ", ".join(path.name for _, path in files)
+    first, last = result["frames"]
+    summary = f"frames {first}-{last or 'end'} of {names}"
+    return Detected(fields | {"frames": result["frames"], "detections": result["detections"]}, {}, summary)

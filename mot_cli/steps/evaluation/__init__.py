@@ -1,0 +1,1 @@
+"""What `eval`, `tune` and `report` share: ground truth, and results."""

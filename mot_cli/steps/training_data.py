@@ -1,0 +1,45 @@
+"""The data that a stage learns from: that of `--data`, of the record or of the settings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.records import Record
+from ..core.spans import Frames, Span, parse_span
+from ..datasets.data import Data, find_data
+from ..workspace.context import Context
+
+
+def data_for(
+    given: Place | Sequence[Place] | None,
+    frames: Frames,
+    classes: Sequence[str],
+    labels: bool,
+    record: Record | None,
+    context: Context,
+) -> tuple[list[Data], list[dict[str, Any]]]:
+    """The `--data` sources, and their description for the record. Piped data keeps its own frame ranges."""
+    carried = [] if given else (record or {}).get("data", [])
+    sources = [find_data(path, span, classes, labels) for path, span in places_for(given, frames, record, context)]
+    described = [source.described(context.cache) for source in sources]
+    for old, new in zip(carried, described, strict=False):
+        if old["digest"] != new["digest"]:
+            raise MotError(f"{old['path']} has changed since the record was made; rerun the stage that made it")
+    return sources, described
+
+
+def places_for(
+    given: Place | Sequence[Place] | None, frames: Frames, record: Record | None, context: Context
+) -> list[tuple[Path, Span]]:
+    if not given and (carried := (record or {}).get("data")):
+        return [(Path(item["path"]), parse_span(frames or item["frames"])) for item in carried]
+    if paths := context.setting("data", given):
+        return [(path, parse_span(frames or (None if given else context.setting("data_frames")))) for path in paths]
+    raise MotError("no footage to learn from: give --data VIDEO_OR_FOLDER, or set data in mot.toml")
+
+
+def by_name(described: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For a lineage or a key, which must not depend on where the data lies."""
+    return [{**item, "path": Path(item["path"]).name} for item in described]

@@ -1,0 +1,50 @@
+"""`--video`: a picture of the tracks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..core.errors import MotError
+from ..core.files import Place
+from ..core.records import Record
+from ..core.terminal import progress
+from ..media.video_names import check_video_name
+from ..workspace.context import Context
+from .clips import Clip
+
+if TYPE_CHECKING:
+    from ..core.table import Table
+
+
+def blurred_in(record: Record, context: Context) -> "list[Table]":
+    """After `--blur`, what every picture that a later stage makes must hide too."""
+    names = ("detections", "tracks") if record.get("blur") else ()
+    return [context.table(record[name]) for name in names if name in record]
+
+
+def check_video(video: Place | None, clip: Clip | None, blur: bool = False) -> None:
+    check_video_name(video, blur)
+    if video and not (clip and clip.digest):
+        raise MotError("--video needs a SOURCE with pictures")
+
+
+def draw_tracks(
+    tracks: str, clip: Clip, output: Path, paired: list[int] | None, context: Context, blurred: str | None = None
+) -> None:
+    """`paired` are the class indices of bound bodies and parts. `blurred` is the digest of the detections to hide."""
+
+    def draw(path: Path) -> None:
+        from ..media.annotate import write_video
+        from ..media.privacy import check_hides
+
+        table = context.table(tracks)
+        hidden = context.table(blurred) if blurred else None
+        if hidden:
+            check_hides(hidden.classes)
+        with progress(output.name, table.last - table.first + 1) as step:
+            write_video(clip.open(), table, path, step, paired, hidden)
+
+    suffix = output.suffix.lower()
+    key = {"tracks": tracks, "source": clip.digest, "fps": clip.rate, "suffix": suffix, "paired": paired}
+    key |= {"blurred": blurred, **clip.corruption.fields}
+    result = context.step("video", key, lambda: {"video": context.cache.put_file(draw, suffix)})
+    context.cache.copy(result["video"], output)

@@ -1,0 +1,98 @@
+"""Samples a `--data` source, and splits it into frames to learn from and frames to judge by."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import prod
+
+import cv2
+import numpy as np
+
+from ..contracts import registry
+from ..core.arrays import Image
+from ..core.errors import MotError
+from ..core.model import Model
+from ..core.preprocess import Placement, place
+from ..core.samples import Footage, Sample, spread
+from ..core.terminal import progress
+from ..core.threads import in_order
+from ..datasets.data import Data
+from ..media.frames import Frame
+from ..media.sources import open_source
+from ..models.predictions import confident, detections
+
+MAX_VIDEO_FRAMES, MAX_IMAGES = 500, 1500
+MAX_PIXELS = 2**28  # of all frames together, for a detector that takes them at their own size
+MAX_HELD_OUT = 100
+MIN_FRAMES = 10
+MIN_OBJECTS = 30
+PARTS = 5  # one part in this many is held out
+GAP_SECONDS = 1.0
+SAME_SCENE_CORRELATION = 0.7
+
+
+def load_footage(data: Data, original: Model, name: str) -> Footage:
+    """Holds out the last part that has enough objects to judge by, and refuses footage that has none."""
+    source = open_source(data.location)
+    length, first = source.length(data.span), data.span[0]
+    family = registry.load("detector", original.detector)
+    limit = MAX_VIDEO_FRAMES if data.location.video else MAX_IMAGES
+    if family.own_size:
+        limit = min(limit, max(MIN_FRAMES, MAX_PIXELS // prod(source.size)))
+    wanted = set(spread(range(first, first + length), limit))
+    frames = (frame for frame in source.frames(data.span) if frame.number in wanted)
+    samples = []
+    with progress(f"reading {name}", len(wanted)) as advance:
+        for _, sample in in_order(lambda frame: _sample(frame, data, original, family.own_size), frames):
+            samples.append(sample)
+            advance()
+    if len(samples) < MIN_FRAMES:
+        raise MotError(
+            f"{name}: {len(samples)} frames are too few to learn from and judge by; give {MIN_FRAMES} or more"
+        )
+    one_scene = bool(data.location.video or data.location.sequence) or is_one_scene(samples)
+    gap = int(np.clip(GAP_SECONDS * source.fps * len(samples) / length, 1, len(samples) // MIN_FRAMES))
+    most = 0
+    for learn, held_out in _stretches(samples, gap) if one_scene else _interleaved(samples):
+        held_out = spread(held_out, MAX_HELD_OUT)
+        labels = [sample.labels for sample in held_out if sample.labels is not None]
+        most = max(most, sum(map(len, labels or confident(detections(original, held_out), family.confident))))
+        if most >= MIN_OBJECTS:
+            return Footage(name, learn, held_out, one_scene)
+    raise MotError(
+        f"{name}: too few objects to judge accuracy by: the best held-out part has {most} "
+        f"of class {', '.join(original.classes[:3])}, and {MIN_OBJECTS} are needed; give longer or busier footage"
+    )
+
+
+def _sample(frame: Frame, data: Data, model: Model, own_size: bool) -> Sample:
+    image = frame.image()
+    height, width = image.shape[:2]
+    at = place(width, height, model.preprocess)
+    if own_size or max(width / at.width, height / at.height) <= 2:
+        at = Placement(0, 0, width, height, at.source)
+    else:  # to bound memory, it is kept as the model will see it
+        at = Placement(0, 0, at.width, at.height, at.source)
+        image = np.asarray(cv2.resize(image, (at.width, at.height)), np.uint8)
+    return Sample(image, *map(at.to_input, data.labels.boxes(frame.number) if data.labels else ()))
+
+
+def _stretches(samples: list[Sample], gap: int) -> Iterator[tuple[list[Sample], list[Sample]]]:
+    for part in reversed(range(PARTS)):
+        start, stop = len(samples) * part // PARTS, len(samples) * (part + 1) // PARTS
+        yield samples[: max(0, start - gap)] + samples[stop + gap :], samples[start:stop]
+
+
+def _interleaved(samples: list[Sample]) -> Iterator[tuple[list[Sample], list[Sample]]]:
+    for part in reversed(range(PARTS)):
+        yield [sample for index, sample in enumerate(samples) if index % PARTS != part], samples[part::PARTS]
+
+
+def is_one_scene(samples: Sequence[Sample]) -> bool:
+    """Whether a folder's images are a video's frames, whose neighbours must stay on one side of the split."""
+
+    def outline(image: Image) -> np.ndarray:
+        grey = cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA).mean(2).ravel()
+        return (grey - grey.mean()) / (grey.std() + 1e-6)
+
+    outlines = [outline(sample.image) for sample in samples]
+    return bool(np.median([(a * b).mean() for a, b in pairwise(outlines)]) > SAME_SCENE_CORRELATION)

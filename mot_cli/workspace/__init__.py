@@ -1,0 +1,1 @@
+"""What lies around a run: the cache, fingerprints, downloads and settings."""

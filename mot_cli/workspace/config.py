@@ -1,0 +1,147 @@
+"""`mot.toml`: shared settings at the top, a table for each plugin's options, and a table for each camera."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..contracts import registry
+from ..core import options, zones
+from ..core.address import is_live
+from ..core.errors import MotError, unknown
+from ..core.files import expanded
+from ..core.options import Option
+
+NAME = "mot.toml"
+SETTINGS = {
+    setting.name: setting
+    for setting in (
+        Option("model", str, (), None),
+        Option("classes", str, (), None),
+        Option("data", Path, (), None),
+        Option("data_frames", str, (), None),
+        Option("labels", bool, (), None),
+        Option("max_drop", float, (), None, low=0, high=1),
+        Option("source", str, (), None),
+        Option("frames", str, (), None),
+        Option("fps", float, (), None, low=0.001, high=100_000),
+        Option("tiles", int, (), None, low=1, high=8),
+        Option("engine", str, ("onnxruntime", "openvino", "paddle"), None),
+        Option("tracker", str, (), None),
+        Option("binder", str, (), None),
+        Option("target", str, (), None),
+        Option("seed", int, (), None, low=0, high=2**32 - 1),
+    )
+}
+MAX_TOML_BYTES = 16 << 20
+MODEL_SUFFIXES = (".mot", ".onnx")
+_BESIDE = {"frames": "source", "fps": "source", "data_frames": "data"}  # they describe that footage, and no other
+_LISTS = ("classes", "data")
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: dict[str, Any] = field(default_factory=dict)
+    plugins: dict[str, dict[str, Any]] = field(default_factory=dict)
+    path: Path | None = None
+    camera: str | None = None
+    cameras: tuple[str, ...] = ()
+
+    def camera_hint(self) -> str:
+        """For the end of an error about a missing setting, which a camera's table may hold."""
+        return f"; or choose a --camera: {', '.join(self.cameras)}" if self.cameras and not self.camera else ""
+
+
+def convert(name: str, value: Any, owner: str) -> Any:
+    """A shared setting's checked value. `classes` and `data` become lists."""
+    if name == "zones":
+        return zones.checked(value, owner)
+    if name not in SETTINGS:
+        raise MotError(f"{owner}: {unknown('setting', name, [*SETTINGS, 'zones'])}")
+    if value == "":
+        raise MotError(f"{owner}: {name} is empty")
+    if name == "source" and type(value) is int:  # a camera's number
+        value = str(value)
+    if name not in _LISTS:
+        return SETTINGS[name].convert(value, owner)
+    items = [SETTINGS[name].convert(item, owner) for item in (value if isinstance(value, list | tuple) else [value])]
+    if name == "classes":
+        items = list(dict.fromkeys(part.strip() for item in items for part in item.split(",") if part.strip()))
+    if not items:
+        raise MotError(f"{owner}: {name} is empty")
+    return items
+
+
+def plugin_names() -> set[str]:
+    return {name for kind in registry.CONFIGURABLE for name in registry.installed(kind)}
+
+
+def read(path: Path | None, camera: str | None = None) -> Config:
+    """The named file, else the working folder's if it has one. A camera's table overrides the top level."""
+    if path is None and not Path(NAME).is_file():
+        if camera:
+            raise MotError(f"--camera {camera} needs a {NAME} with a [camera.{camera}] table")
+        return Config()
+    path = path or Path(NAME)
+    content = read_toml(path)
+    tables = content.pop("camera", {})
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        raise MotError(f"{path}: cameras are tables named [camera.NAME]")
+    cameras = {name: _settings(table, path) for name, table in tables.items()}
+    if camera and camera not in cameras:
+        raise MotError(f"{path}: {unknown('camera', camera, cameras)}")
+    plugins = {name: value for name, value in content.items() if isinstance(value, dict) and name != "zones"}
+    if strays := sorted(plugins.keys() - plugin_names()):
+        raise MotError(f"{path}: {unknown('plugin table', strays[0], {*plugin_names(), 'zones'})}")
+    settings = _settings({name: value for name, value in content.items() if name not in plugins}, path)
+    own = cameras.get(camera, {})
+    for name, owner in _BESIDE.items():
+        if owner in own and owner in settings:
+            settings.pop(name, None)
+    return Config(settings | own, plugins, path, camera, tuple(cameras))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomli
+
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise MotError(f"{path}: larger than {MAX_TOML_BYTES >> 20} MiB, the limit for a TOML file")
+        return tomli.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise MotError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise MotError(f"{path}: not valid TOML, which is UTF-8 text; save it as UTF-8") from None
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        hint = (
+            "; a name with an accent or a space goes in quotes"
+            if " key" in str(error) or "table decl" in str(error)
+            else ""
+        )
+        raise MotError(f"{path}: not valid TOML: {error}{hint}") from None
+
+
+def plugin_values(config: Config, name: str, declared: type) -> dict[str, Any]:
+    """A plugin's table, checked, with paths taken from the file's folder."""
+    if config.path is None or name not in config.plugins:
+        return {}
+    table = {key.replace("-", "_"): value for key, value in config.plugins[name].items()}
+    try:
+        values = options.checked(declared, table, name)
+    except MotError as error:
+        raise MotError(f"{config.path}: {error}") from None
+    return {key: config.path.parent / value if isinstance(value, Path) else value for key, value in values.items()}
+
+
+def _settings(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    settings = {key.replace("-", "_"): convert(key.replace("-", "_"), value, str(path)) for key, value in table.items()}
+    if "data" in settings:
+        settings["data"] = [path.parent / expanded(item) for item in settings["data"]]
+    for name in settings.keys() & {"model", "source"}:
+        beside = path.parent / expanded(settings[name])
+        # A model may also be a tag or a digest, and a source an address or a camera's number.
+        if is_live(settings[name]) and not os.path.lexists(beside):
+            continue
+        if name == "source" or beside.suffix in MODEL_SUFFIXES or beside.exists():
+            settings[name] = str(beside)
+    return settings

@@ -1,0 +1,86 @@
+"""A download that goes on where it broke off."""
+
+import base64
+import hashlib
+import json
+import re
+from contextlib import suppress
+from http import HTTPStatus
+from http.client import HTTPException, HTTPResponse
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+from ..core.errors import MotError, one_line
+from ..core.files import write_bytes
+from ..core.model import MAX_BYTES
+from ..core.terminal import progress, say
+
+TIMEOUT_SECONDS = 30
+_BLOCK = 1 << 20
+
+
+def download(url: str, path: Path) -> None:
+    """`path` appears only once it is whole, and has the MD5 that the server states, if it states one."""
+    partial, notes = (path.with_name(path.name + suffix) for suffix in (".partial", ".source"))
+    try:
+        source = _fetch(url, partial, notes)
+    except (OSError, HTTPException, ValueError) as error:
+        cause = f"HTTP {error.code}" if isinstance(error, HTTPError) else one_line(error)
+        advice = "run it again to go on from there" if _size(partial) else "check the network, or give --mirror"
+        raise MotError(f"cannot fetch {url} ({cause}); {advice}") from None
+    notes.unlink()
+    if source["md5"] and source["md5"].strip('"') != _md5(partial):
+        partial.unlink()
+        raise MotError(f"{url} arrived damaged: it lacks the MD5 that its server states; run it again")
+    partial.replace(path)
+
+
+def _fetch(url: str, partial: Path, notes: Path) -> dict[str, Any]:
+    """Complete the partial file. `notes` keeps what the server said of the whole one."""
+    source: dict[str, Any] = {}
+    with suppress(FileNotFoundError, ValueError):
+        source = json.loads(notes.read_bytes())
+    # Without a version to hold the server to, the halves of two different files might be joined.
+    resumable = source.get("url") == url and source["version"] and source["length"]
+    have = min(_size(partial), source["length"] - 1) if resumable else 0
+    headers = {"Range": f"bytes={have}-", "If-Range": source["version"]} if have else {}
+    with urlopen(Request(url, headers=headers), timeout=TIMEOUT_SECONDS) as response:
+        if response.status == HTTPStatus.PARTIAL_CONTENT:
+            if not have or not re.fullmatch(
+                rf"bytes {have}-\d+/{source['length']}", response.headers["Content-Range"] or ""
+            ):
+                partial.unlink(missing_ok=True)
+                raise ValueError("the server sent another part than was asked for")
+            say(f"{url}: going on from {have / source['length']:.0%}")
+        else:
+            partial.unlink(missing_ok=True)
+            have, source = 0, _described(url, response)
+            write_bytes(notes, json.dumps(source).encode())
+        blocks = source["length"] and -(-(source["length"] - have) // _BLOCK)
+        with partial.open("ab") as stream, progress(f"{partial.stem}, MiB", blocks) as advance:
+            stream.truncate(have)
+            while max(have, source["length"] or 0) <= MAX_BYTES and (block := response.read(_BLOCK)):
+                have += stream.write(block)
+                advance()
+    if max(have, source["length"] or 0) > MAX_BYTES:
+        partial.unlink()
+        raise MotError(f"{url}: larger than the limit of {MAX_BYTES >> 30} GiB")
+    if source["length"] not in (None, have):
+        raise ConnectionError(f"it broke off after {have:,} of {source['length']:,} bytes")
+    return source
+
+
+def _described(url: str, response: HTTPResponse) -> dict[str, Any]:
+    tag = response.headers.get("ETag", "W/")
+    version = response.headers["Last-Modified"] if tag.startswith("W/") else tag  # RFC 9110, 13.1.5: no weak tags
+    return {"url": url, "version": version, "length": response.length, "md5": response.headers["Content-MD5"]}
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _md5(path: Path) -> str:
+    return base64.b64encode(hashlib.md5(path.read_bytes(), usedforsecurity=False).digest()).decode()
