@@ -56,7 +56,8 @@ class Table:
         first, last = max(first, self.first), min(last, self.last)
         start, stop = np.searchsorted(self.rows[:, FRAME], [first, last + 1])
         frames = slice(first - self.first, last - self.first + 1)
-        times, basis = (None if each is None else each[frames] for each in (self.timestamps, self.basis))
+        times = None if self.timestamps is None else self.timestamps[frames]
+        basis = None if self.basis is None else self.basis[frames]
         return replace(self.take(slice(start, stop)), first=first, last=last, timestamps=times, basis=basis)
 
     def take(self, chosen: slice | NDArray[np.bool_]) -> "Table":
