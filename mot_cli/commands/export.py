@@ -3,6 +3,8 @@ from typing import Any
 
 import click
 
+from ..core.errors import MotError
+from ..formats.overwrites import STDOUT
 from ..pools.items import items
 from ..stages.export import export
 from ..workspace.config import MODEL_SUFFIXES
@@ -21,9 +23,15 @@ def command(context: Context, output: Path, no_stdin: bool, **flags: Any) -> Non
     """Write tracks, detections or a model, in the format that the extension names.
 
     Boxes: .txt (MOTChallenge), .csv, .parquet, .jsonl or .xml (CVAT). A model: .mot or .onnx.
+    `-o -` prints the boxes as MOTChallenge text, in place of the record.
     """
     taken: set[Path] = set()
     records = list(piping.incoming(no_stdin, flags["model"], flags["tracks"]))  # a cut-off batch writes nothing
+    if output == STDOUT:
+        if len(records) > 1:
+            raise MotError(f"-o - takes the boxes of one source, and there are {len(records)}; name a folder")
+        export(records[0], output=output, context=context, **flags)
+        return
     if output.suffix.lower() in MODEL_SUFFIXES and len({(record or {}).get("model") for record in records}) == 1:
         paths = [output] * len(records)
     else:

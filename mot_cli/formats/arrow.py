@@ -1,6 +1,8 @@
 """Parquet and JSON lines, through Apache Arrow."""
 
 import json
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
-from numpy.typing import NDArray
 
 from ..core.errors import MotError
+from ..core.table import Table
 from .columns import Columns, positions
+from .rows import named_columns
 from .text import check_file, read_text
 
 MAX_ROWS = 50_000_000
@@ -46,10 +49,24 @@ def read_json_lines(path: Path) -> Columns:
     return _columns(path, table, {})
 
 
-def write_parquet(path: Path, columns: dict[str, NDArray[Any]], about: dict[str, Any]) -> None:
-    arrays = {name: pa.array(v, pa.string() if v.dtype == object else None) for name, v in columns.items()}
-    with path.open("wb") as stream:  # Arrow takes only some of the names that a file may have
-        pyarrow.parquet.write_table(pa.table(arrays, metadata={_ABOUT: json.dumps(about)}), stream)
+def write_parquet(tables: Iterable[Table], path: Path) -> None:
+    """Each table becomes a row group. The range of frames and their times go in the footer, which is written last."""
+    times = []
+    with ExitStack() as stack:
+        stream = stack.enter_context(path.open("wb"))  # Arrow takes only some of the names that a file may have
+        writer = None
+        for table in tables:
+            columns = named_columns(table.rows, table.classes).items()
+            group = pa.table({name: pa.array(v, pa.string() if v.dtype == object else None) for name, v in columns})
+            if writer is None:
+                # With a stored schema, Arrow's readers would take its metadata in place of the footer's.
+                writer = stack.enter_context(pyarrow.parquet.ParquetWriter(stream, group.schema, store_schema=False))
+                about = {"classes": table.classes, "first": table.first, "size": table.size, "fps": table.fps}
+            writer.write_table(group)
+            times += [] if table.timestamps is None else [table.timestamps]
+        assert writer, "there is always a table, if only an empty one"
+        about |= {"last": table.last, "timestamps": np.concatenate(times).tolist() if times else None}
+        writer.add_key_value_metadata({_ABOUT: json.dumps(about)})
 
 
 def _columns(path: Path, table: pa.Table, about: dict[str, Any]) -> Columns:

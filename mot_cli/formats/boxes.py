@@ -1,9 +1,11 @@
 """Detections and tracks to and from files, in the format that the extension names."""
 
+import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,9 @@ from ..core.terminal import warn
 from .columns import Columns, checked
 from .cvat import read_cvat, write_cvat
 from .delimited import read_delimited
-from .rows import RowWriter, named_columns
+from .motchallenge import write_rows
+from .overwrites import STDOUT
+from .rows import RowWriter
 
 DEFAULT_CLASS = "person"
 MAX_CLASSES = 10_000
@@ -117,20 +121,43 @@ def holds_tracks(table: Table) -> bool:
 
 def check_extension(path: Path) -> None:
     """Refuse a name that `write_boxes` would, before any work is done."""
-    if path.suffix.lower() not in WRITERS:
+    if path != STDOUT and path.suffix.lower() not in WRITERS:
         raise MotError(f"{path}: the extension names the format; use one of {', '.join(WRITERS)}")
 
 
-def write_boxes(table: Table, path: Path) -> None:
-    """Write the whole file or nothing. Ids that count from 0 are moved up by one."""
+def write_boxes(tables: Table | Iterable[Table], path: Path) -> int:
+    """Write the whole file or nothing, and return the number of rows. The path `-` is MOTChallenge text on stdout.
+
+    Several tables are successive ranges of one source's frames. Only CVAT's XML holds them all in memory at once.
+    """
     check_extension(path)
-    if path.suffix.lower() in (".csv", ".xml") and (bad := [name for name in table.classes if not name.isprintable()]):
+    rest = iter([tables] if isinstance(tables, Table) else tables)
+    first = next(rest, Table(np.empty((0, FRAME + 1)), (DEFAULT_CLASS,), 1, 0))
+    if path.suffix.lower() in (".csv", ".xml") and (bad := [name for name in first.classes if not name.isprintable()]):
         raise MotError(f"{path} cannot hold the control character in class {bad[0]!r}; use .parquet or .jsonl")
-    if (table.rows[:, ID] == 0).any():
-        table = replace(table, rows=table.rows.copy())
-        table.rows[:, ID] += table.rows[:, ID] >= 0
-    with replacing(path) as temporary:
-        WRITERS[path.suffix.lower()](table, temporary)
+    count = 0
+
+    def with_ids_from_one() -> Iterator[Table]:
+        """Ids that count from 0 are moved up by one. The first table that has ids tells whether they do."""
+        nonlocal count
+        from_zero = None
+        for table in chain([first], rest):
+            if from_zero is None and (table.rows[:, ID] >= 0).any():
+                from_zero = (table.rows[:, ID] == 0).any()
+            if from_zero:
+                table = replace(table, rows=table.rows.copy())
+                table.rows[:, ID] += table.rows[:, ID] >= 0
+            count += len(table.rows)
+            yield table
+
+    if path == STDOUT:
+        for table in with_ids_from_one():
+            write_rows(sys.stdout, table.rows)
+        sys.stdout.flush()
+    else:
+        with replacing(path) as temporary:
+            WRITERS[path.suffix.lower()](with_ids_from_one(), temporary)
+    return count
 
 
 def _with_recorded(table: Table, columns: Columns) -> Table:
@@ -147,23 +174,31 @@ def _with_recorded(table: Table, columns: Columns) -> Table:
     return Table(table.rows, table.classes, first, last, size, fps, times) if fits else table
 
 
-def _write_rows(table: Table, path: Path) -> None:
+def _write_text(tables: Iterable[Table], path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as stream:
-        RowWriter(stream, path.suffix, table.classes).write(table.rows)
+        writer = None
+        for table in tables:
+            writer = writer or RowWriter(stream, path.suffix, table.classes)
+            writer.write(table.rows)
 
 
-def _write_parquet(table: Table, path: Path) -> None:
+def _write_parquet(tables: Iterable[Table], path: Path) -> None:
     from .arrow import write_parquet
 
-    about = {"classes": table.classes, "first": table.first, "last": table.last, "size": table.size, "fps": table.fps}
-    times = None if table.timestamps is None else table.timestamps.tolist()
-    write_parquet(path, named_columns(table.rows, table.classes), about | {"timestamps": times})
+    write_parquet(tables, path)
 
 
-WRITERS: dict[str, Callable[[Table, Path], None]] = {
-    ".txt": _write_rows,
-    ".csv": _write_rows,
+def _write_xml(tables: Iterable[Table], path: Path) -> None:
+    """CVAT lists boxes track by track, so none can be written until all are known."""
+    parts = list(tables)
+    rows = np.concatenate([part.rows for part in parts])
+    write_cvat(Table(rows, parts[0].classes, parts[0].first, parts[-1].last, parts[0].size), path)
+
+
+WRITERS: dict[str, Callable[[Iterable[Table], Path], None]] = {
+    ".txt": _write_text,
+    ".csv": _write_text,
     ".parquet": _write_parquet,
-    ".jsonl": _write_rows,
-    ".xml": write_cvat,
+    ".jsonl": _write_text,
+    ".xml": _write_xml,
 }

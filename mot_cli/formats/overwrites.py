@@ -8,6 +8,7 @@ from ..core.errors import MotError
 from ..core.files import Place
 from .sequence import is_sequence
 
+STDOUT = Path("-")
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _IMAGE_FOLDERS = {"img1", "images", "JPEGImages"}
 _LABEL_FOLDERS = {"gt", "labels", "labels_with_ids", "Annotations", "ImageSets", "wider_face_split"}
@@ -34,7 +35,7 @@ def check_outputs(outputs: Iterable[Place | None], inputs: Iterable[Place | None
     named = [Path(path) for path in inputs if path]
     read, folders = [path for path in named if path.is_file()], [path for path in named if path.is_dir()]
     written: set[Path] = set()
-    for path in (Path(output) for output in outputs if output):
+    for path in (Path(output) for output in outputs if output and Path(output) != STDOUT):
         if path.is_dir():
             raise MotError(f"{path} is a folder; name a file to write")
         if path.exists() and any(path.samefile(other) for other in read):

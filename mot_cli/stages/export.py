@@ -1,5 +1,6 @@
 """`export`: tracks, detections or a model as a file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..core.errors import MotError
@@ -7,7 +8,7 @@ from ..core.files import Place, write_bytes
 from ..core.model import MAIN
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
-from ..formats.overwrites import check_outputs
+from ..formats.overwrites import STDOUT, check_outputs
 from ..models.lossless import chosen_classes, rewritten
 from ..steps import models
 from ..steps.clips import find_clip
@@ -30,10 +31,10 @@ def export(
     """Write what the extension of `output` names: the model, or the tracks, or without tracks the detections.
 
     `tracks` is a file of tracks or detections to convert. `class_name` keeps one class; without it, a model keeps
-    the record's.
+    the record's. The output `-` is MOTChallenge text on stdout.
     """
     context, path = context or Context(), Path(output)
-    if path.suffix.lower() not in TABLE_SUFFIXES + MODEL_SUFFIXES:
+    if path != STDOUT and path.suffix.lower() not in TABLE_SUFFIXES + MODEL_SUFFIXES:
         raise MotError(
             f"{path}: the extension names the format; use {', '.join(TABLE_SUFFIXES)} for boxes, "
             f"or {' or '.join(MODEL_SUFFIXES)} for a model"
@@ -75,18 +76,19 @@ def _write_model(digest: str, class_name: str | None, piped: list[str] | None, p
 def _write_boxes(
     record: Record | None, tracks: Place | None, class_name: str | None, path: Path, context: Context
 ) -> Record:
+    from ..core.table import Table
     from ..formats.boxes import holds_tracks, only_classes, read_boxes, write_boxes
 
     if tracks:
         table = read_boxes(Path(tracks), [class_name] if class_name else None)
+        tables: Iterable[Table] = [table]
         record = advance(
             None, **{"tracks" if holds_tracks(table) else "detections": context.cache.put(table.to_bytes())}
         )
     elif record and (digest := record.get("tracks") or record.get("detections")):
-        table = context.table(digest)
-        table = only_classes(table, [class_name]) if class_name else table
+        tables = (only_classes(chunk, [class_name]) if class_name else chunk for chunk in context.chunks(digest))
     else:
         raise MotError(f"{path} is for boxes: pipe in mot track or mot detect, or give --tracks FILE")
-    write_boxes(table, path)
-    summarise(f"export: {path}, {len(table.rows)} boxes of {'tracks' if 'tracks' in record else 'detections'}")
+    count = write_boxes(tables, path)
+    summarise(f"export: {path}, {count} boxes of {'tracks' if 'tracks' in record else 'detections'}")
     return record

@@ -1,5 +1,6 @@
 import csv
 import io
+import weakref
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -176,3 +177,38 @@ def test_a_class_of_a_text_file_is_picked_by_its_number(tmp_path, capsys):
     assert not capsys.readouterr().err
     assert read_boxes(path, ["head"]).rows[:, ID].tolist() == [7]
     assert "the first is taken for head" in capsys.readouterr().err
+
+
+def long_table(frames=30):
+    rows = np.array([[10, 20, 40 + n, 60, 1 + n % 3, 0.5, n % 2, 0, n] for n in range(12, frames + 1)], float)
+    return Table(rows, ("person", "head"), 1, frames, (640, 480), 10.0, np.arange(frames) / 10)
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_successive_tables_are_written_as_the_whole_one(tmp_path, suffix):
+    whole = long_table()
+    write_boxes(whole, tmp_path / f"whole{suffix}")
+    chunks = (whole.between(first, first + 9) for first in (1, 11, 21))  # the first has no rows
+    assert write_boxes(chunks, tmp_path / f"chunks{suffix}") == len(whole.rows)
+    expected, found = (read_boxes(tmp_path / f"{name}{suffix}") for name in ("whole", "chunks"))
+    assert found.to_bytes() == expected.to_bytes() and len(found.rows) == 19
+
+
+@pytest.mark.parametrize("suffix", sorted(WRITERS.keys() - {".xml"}))
+def test_written_tables_are_not_kept(tmp_path, suffix):
+    alive = []
+
+    def chunks():
+        for first in range(12, 31):
+            chunk = long_table().between(first, first)
+            alive.append(weakref.ref(chunk))
+            assert sum(each() is not None for each in alive) <= 3
+            yield chunk
+
+    assert write_boxes(chunks(), tmp_path / f"tracks{suffix}") == 19
+
+
+def test_a_dash_is_stdout(mot, tmp_path):
+    done = mot("export", "--tracks", saved(tmp_path, CLEAN), "-o", "-")
+    assert read_boxes(saved(tmp_path, done.stdout)).rows.tolist() == ROWS
+    assert not (tmp_path / "-").exists()
