@@ -1,4 +1,4 @@
-"""A model: named ONNX graphs cut at the raw head maps, and their description."""
+"""A model: named ONNX graphs, cut at the raw head maps where they have any, and their description."""
 
 import io
 import json
@@ -61,6 +61,17 @@ class Model:
     """One JSON object for each stage that made it, oldest first."""
     original: "Model | None" = None
     """For a compressed model, the uncompressed one after the lossless rewrites: its teacher and its yardstick."""
+    run_only: bool = False
+    """Whether its graph can only be run, and not pruned, quantized, trained or lowered. See `check_changeable`."""
+
+    def check_changeable(self, change: str) -> None:
+        """Refuse a graph that can only be run. `change` ends the sentence "it cannot be ...", as "pruned" does."""
+        if self.run_only:
+            kind = "gives finished boxes" if self.precision == "float" else "is quantized already"
+            raise MotError(
+                f"this model's graph {kind} and runs only as it is, so it cannot be {change}; "
+                "let it teach a model that can: mot train --model starter --teacher MODEL --data CLIP"
+            )
 
     @property
     def held_to_budget(self) -> bool:
@@ -76,8 +87,8 @@ class Model:
         return replace(self, graphs={**self.graphs, name: graph})
 
     def as_float(self) -> "Model":
-        """The float form of a quantized model; a float model is returned as it is."""
-        if self.precision == "float":
+        """The float form of a quantized model; a float model is returned as it is, and so is one without that form."""
+        if self.precision == "float" or self.run_only:
             return self
         return replace(self, graphs=self.float_graphs, precision="float", float_graphs={}, ranges={})
 
@@ -86,6 +97,8 @@ class Model:
         description = {"format": FORMAT, "preprocess": asdict(self.preprocess)}
         for name in ("detector", "classes", "head", "precision", "ranges", "lineage"):
             description[name] = getattr(self, name)
+        if self.run_only:  # left out otherwise, so that other models keep their digests
+            description["run_only"] = True
         members = {"model.json": json.dumps(description, indent=1).encode()}
         members |= {f"graphs/{name}.onnx": graph for name, graph in self.graphs.items()}
         members |= {f"float/{name}.onnx": graph for name, graph in self.float_graphs.items()}

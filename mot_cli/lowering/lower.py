@@ -38,6 +38,7 @@ class Lowered:
 def lower(build: Build, dialect: Dialect, precision: Precision) -> Lowered:
     """Write each graph to the bundle's `graphs` folder, or raise a MotError that names the node at fault."""
     model = build.model
+    model.check_changeable(f"lowered for {dialect.name}")
     if precision not in dialect.precisions or (precision == "int8") != (model.precision != "float"):
         raise MotError(f"{dialect.name} cannot run this {model.precision} model in {precision}")
     inputs, graphs, notes = _inputs(model, build.tensors), {}, []

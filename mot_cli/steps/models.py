@@ -19,32 +19,33 @@ from ..runtime.target import BUNDLED_MODEL
 from ..workspace import fingerprint
 from ..workspace.cache import Result
 from ..workspace.context import Context
+from .clips import Clip
 
 STARTER = "starter"
 
 
-def find(given: Place | None, record: Record | None, context: Context) -> str | None:
-    """The digest of the model that the settings name, or None if they name none."""
+def find(given: Place | None, record: Record | None, context: Context, footage: Sequence[Clip] = ()) -> str | None:
+    """The digest of the model that the settings name, or None if they name none. See `from_file` for `footage`."""
     name = context.setting("model", given, record)
     if name is None or (name.startswith(PREFIX) and len(name) == len(PREFIX) + 64):
         return name
     path = expanded(name)
     if path.is_file() or (path / BUNDLED_MODEL).is_file():
-        return from_file(path, None, context)
+        return from_file(path, None, context, footage)
     if digest := context.cache.find(name):
         return digest
     if name in registry.installed("detector") and (packaged := registry.load("detector", name).packaged()):
         return from_file(packaged, None, context)
     if path.is_dir():
-        return from_file(path, None, context)
+        return from_file(path, None, context, footage)
     if name in registry.installed("detector") and registry.load("detector", name).weights_url:
         raise MotError(f"{name}: its weights are not here yet; fetch them with: mot pull {name}")
     raise MotError(f"{name}: no such model file, tag or digest")
 
 
-def require(given: Place | None, record: Record | None, context: Context) -> str:
+def require(given: Place | None, record: Record | None, context: Context, footage: Sequence[Clip] = ()) -> str:
     """The model that the settings name, or else the starter; but a pipe that carries no model has none."""
-    if digest := find(given, record, context):
+    if digest := find(given, record, context, footage):
         return digest
     if record:
         raise MotError(f"the piped record has no model; give --model FILE or --model {STARTER}")
@@ -80,20 +81,25 @@ def classes_for(model: Model, given: Any, record: Record | None, context: Contex
 
 
 def fitted(
-    digest: str, classes: Sequence[str], size: tuple[int, int] | None, context: Context, record: Record | None = None
+    digest: str,
+    classes: Sequence[str],
+    size: tuple[int, int] | None,
+    context: Context,
+    record: Record | None = None,
+    side: int | None = None,
 ) -> Model:
     """The model after the lossless rewrites for these classes, frames of this size, and the detector's options."""
     model = load(digest, context)
     values = context.values("detector", model.detector, record=record)
 
     def compute() -> Result:
-        ready = rewritten(model, classes, [size] if size else [])
+        ready = rewritten(model, classes, [size] if size else [], side)
         if values:
             family = registry.load("detector", model.detector)
             ready = family(ready, family.Options(**values)).suited()
         return {"model": context.cache.put(ready.to_bytes())}
 
-    key: dict[str, Any] = {"model": digest, "classes": classes, "size": size}
+    key: dict[str, Any] = {"model": digest, "classes": classes, "size": size, "side": side}
     key["plugin"] = fingerprint.plugin("detector", model.detector, values)
     return load(context.step("rewrite", key, compute)["model"], context)
 
@@ -120,7 +126,8 @@ def short(digest: str) -> str:
     return digest.removeprefix(PREFIX)[:12]
 
 
-def from_file(path: Path, format: str | None, context: Context) -> str:
+def from_file(path: Path, format: str | None, context: Context, footage: Sequence[Clip] = ()) -> str:
+    """Import a file or a folder. `footage` is looked at only if the built-in pictures cannot prove the import."""
     parts: list[Path] = []
     if folder := find_folder(path):
         path = folder.parameters

@@ -11,6 +11,7 @@ from mot_cli.contracts import registry
 from mot_cli.core.model import MAIN, Model
 from mot_cli.graph.cost import macs
 from mot_cli.models.importing import import_onnx
+from mot_cli.models.lossless import rewritten
 
 FAMILIES = {
     "yolox": exports.yolox,
@@ -323,3 +324,23 @@ def test_a_broken_plugin_is_named_and_passed_over(tmp_path, monkeypatch, capsys)
     monkeypatch.setattr(registry.load("detector", "ssd"), "recognise", lambda graph: 1 / 0)
     assert imported("yolox", tmp_path).detector == "yolox"
     assert "'ssd'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "expected"),
+    [("yolov8", [], (192, 128)), ("yolov8", [(1920, 540)], (192, 64)), ("picodet", [(1920, 540)], (192, 128))],
+)
+def test_a_side_scales_the_input(name, sizes, expected, tmp_path):
+    model = imported(name, tmp_path)
+    steps = rewritten(model, model.classes, sizes, side=192).preprocess
+    assert (steps.width, steps.height) == expected
+
+
+def test_a_side_is_refused_for_a_fixed_graph(tmp_path):
+    net = Net()
+    model = import_onnx(export(net, exports.yolov8(net, origin=0)[0], tmp_path), None)
+    assert rewritten(model, model.classes, [(640, 480)], side=96) == model
+    with pytest.raises(MotError, match="holds only for an input of 96x64"):
+        rewritten(model, model.classes, [(640, 480)], side=192)
+    with pytest.raises(MotError, match="--size must be from 32"):
+        rewritten(model, model.classes, [], side=0)
