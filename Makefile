@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,cluster]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,train,toolkits,cluster]"
 	@# TrackEval is only a yardstick in tests, and its own requirements would add a second OpenCV.
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps trackeval
 	touch $@

@@ -6,7 +6,7 @@ import click
 
 from ..contracts import registry
 from ..core.options import declared
-from ..stages.compress import compress
+from ..stages.compress import compress, create_compressor
 from ..workspace.context import Context
 from . import piping, shared
 
@@ -25,6 +25,9 @@ def command_for(name: str) -> click.Command:
     @shared.stdin_option
     @shared.with_context
     def command(context: Context, no_stdin: bool, **flags: Any) -> None:
+        # A wrong option or a missing extra is reported now, and not once the stage before has finished.
+        own = {key: value for key, value in shared.given(flags).items() if key in declared(plugin.Options)}
+        create_compressor(name, context.values("compressor", name, own))
         for record in piping.incoming(no_stdin, flags["model"]):
             piping.send(compress(name, record, context=context, **shared.given(flags)))
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ..core.extras import require_extra
 from ..core.options import declared
 from ..stages.train import train
 from ..training.plan import Plan
@@ -26,6 +27,7 @@ def command(context: Context, no_stdin: bool, **flags: Any) -> None:
 
     `mot plugins` lists the architectures among the detectors. A run that was stopped goes on when it is started again.
     """
+    require_extra("train", "training")  # now, and not once the stage before has finished
     for record in piping.incoming(no_stdin, flags["model"], flags["architecture"]):
         piping.send(train(record, context=context, **shared.given(flags)))
 

@@ -79,6 +79,8 @@ class Outcome:
     """JSON values kept in the model's lineage and shown by `mot show`. No timings: they would change its digest."""
     notes: tuple[str, ...] = ()
     """Lines for the summary."""
+    advice: str = ""
+    """What else might meet the budget, for the error that follows if the model does not."""
 
 
 class Compressor(Plugin, ABC):
@@ -92,6 +94,11 @@ class Compressor(Plugin, ABC):
 
     @abstractmethod
     def run(self, job: Job) -> Outcome: ...
+
+    @property
+    def trains(self) -> bool:
+        """Whether it needs torch under these options. Without the `train` extra, the stage then fails at once."""
+        return False
 
     @property
     def uses_timings(self) -> bool:

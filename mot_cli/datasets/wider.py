@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import X1, X2, Y1, Y2, Boxes
 from ..core.errors import MotError
+from ..core.extras import require_extra
 from ..formats.lines import fields_of, filled_lines, is_title
 from ..metrics.wider import LEVELS, Faces
 from .labels import CORNER_AND_SIZE, IGNORED, SCORED, Labels, as_boxes, check_convention, choose_split, image_set
@@ -39,6 +40,7 @@ def level_files(labels: Labels) -> dict[str, Path]:
         home, split = labels.source.parent.parent / folder, _split_of(labels.source)
         files = {name: home / f"wider_{name}_{split}.mat" for name in (_ALL, *LEVELS)}
         if all(file.is_file() for file in files.values()):
+            require_extra("toolkits", f"reading the MATLAB files in {home}")
             return files
     return {}
 

@@ -10,6 +10,7 @@ from typing import Any
 from ..contracts import registry
 from ..contracts.compressor import Compressor, Int8Rules, Job, Verdict
 from ..core.errors import MotError
+from ..core.extras import has_extra, require_extra
 from ..core.files import Place
 from ..core.model import Model
 from ..core.records import Record, advance
@@ -56,8 +57,7 @@ def compress(
     """
     context = context or Context()
     values = context.values("compressor", name, given)
-    plugin = registry.load("compressor", name)
-    compressor: Compressor = plugin(plugin.Options(**values))
+    compressor = create_compressor(name, values)
     digest = models.require(model, record, context)
     before = models.load(digest, context)
     kept = models.classes_for(before, classes, record, context)
@@ -76,7 +76,7 @@ def compress(
         outcome = compressor.run(replace(job, enforced=enforce))
         verdict = job.judge(outcome.model)
         if enforced and not verdict.ok:
-            raise MotError(_over_budget(verdict, labels))
+            raise MotError(_over_budget(verdict, labels) + (outcome.advice and f". {outcome.advice}"))
         entry = {
             "stage": name,
             "parent": digest,
@@ -111,6 +111,7 @@ def compress(
         "target": target,
         "rules": repr(rules),
         "seed": context.seed,
+        "torch": has_extra("train"),  # a compressor may try more where it is installed
         "machine": fingerprint.machine() if compressor.uses_timings else None,
     }
     result = context.step(name, key, compute)
@@ -118,6 +119,15 @@ def compress(
     summarise("\n".join([title, *result["summary"]]))
     settings = {"classes": list(kept), "data": described, "labels": labels or None, "max_drop": max_drop}
     return advance(record, model=result["model"], **settings, **({"target": target} if target else {}))
+
+
+def create_compressor(name: str, values: Mapping[str, object]) -> Compressor:
+    """The plugin with these options, if this install can run it so."""
+    plugin = registry.load("compressor", name)
+    compressor: Compressor = plugin(plugin.Options(**values))
+    if compressor.trains:
+        require_extra("train", f"mot {name} trains the model, which")
+    return compressor
 
 
 def _rules(target: str | None) -> Int8Rules | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..contracts import registry
 from ..core.errors import MotError
+from ..core.extras import install_line
 from ..core.machine import cores, processor
 from ..core.version import __version__
 from ..runtime.target import Need
@@ -21,9 +22,10 @@ PACKAGES = (
     ("inference with ONNX Runtime", "onnxruntime", "pip install onnxruntime"),
     ("inference with OpenVINO", "openvino", "pip install openvino"),
     ("video and streams", "av", "pip install av"),
-    ("training and pruning", "torch", "pip install torch"),
-    ("Paddle models", "paddlepaddle", "pip install 'mot-cli[paddle]'"),
-    ("sweeps on a cluster", "distributed", "pip install 'mot-cli[cluster]'"),
+    ("training and pruning", "torch", install_line("train")),
+    ("motmetrics, and WIDER FACE's levels", "motmetrics", install_line("toolkits")),
+    ("Paddle models", "paddlepaddle", install_line("paddle")),
+    ("sweeps on a cluster", "distributed", install_line("cluster")),
 )
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.corruption import Corrupt, Corruption, parse_corruption
 from ..core.errors import MotError, unknown
+from ..core.extras import require_extra
 from ..core.files import Place
 from ..core.records import Record, advance, has_end, speed_and_drift
 from ..core.spans import MAX_FRAME_NUMBER, Frames, Span, parse_span
@@ -22,9 +23,6 @@ from ..workspace.cache import Result
 from ..workspace.context import Context
 from .detect import detect
 from .track import track
-
-if TYPE_CHECKING:
-    pass
 
 ENGINES = ("mot", "motmetrics")
 COMBINED = "COMBINED"
@@ -73,6 +71,8 @@ def evaluate_batch(
     context = context or Context()
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
+    if engine == "motmetrics":
+        require_extra("toolkits", "--engine motmetrics")
     if tracks and (model or data):
         raise MotError("give --tracks with --gt, or --model with --data, not both")
     if (model or data) and (gt or rules or engine != "mot"):

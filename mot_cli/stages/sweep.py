@@ -7,7 +7,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..contracts import registry
+from ..core.extras import require_extra
 from ..core.files import Place, expanded
+from ..core.options import declared
 from ..core.records import AXES, Record, advance
 from ..core.terminal import columns, progress, say
 from ..pools import Pool, check_request, open_pool
@@ -18,7 +21,7 @@ from ..steps.costs import Costs
 from ..steps.stage import stage
 from ..steps.study import TRAIN, Step, Study, read_study
 from ..workspace.context import Context, carry
-from .compress import compress
+from .compress import compress, create_compressor
 from .detect import detect
 from .evaluate import evaluate_batch
 from .track import track
@@ -93,6 +96,12 @@ def sweep(
     plan = read_study(expanded(study), context.bare(0))
     context, grid = context.bare(plan.seed), _grid(plan)
     cells = list(dict.fromkeys(grid.values()))
+    for step in {step for cell in cells for step in cell.recipe.steps} if scheduler is None else ():
+        if step.name == TRAIN:
+            require_extra("train", "training")
+        else:
+            own = declared(registry.load("compressor", step.name).Options)
+            create_compressor(step.name, {key: value for key, value in step.values.items() if key in own})
     with open_pool(jobs, scheduler, context.cache) as pool:
         made = _models([cell.recipe for cell in cells], plan, pool, context)
         scored = _scores(cells, made, plan, pool, context)

@@ -11,6 +11,7 @@ from typing import Any
 from ..contracts import registry
 from ..core import options
 from ..core.errors import MotError
+from ..core.extras import require_extra
 from ..core.files import Place, digest_of, expanded
 from ..core.model import MAIN, Model
 from ..core.records import Record, advance
@@ -46,6 +47,7 @@ def train(
 
     `teacher` labels the sources that have no ground truth. Without `val`, a tenth of each source is held out.
     """
+    require_extra("train", "training")
     context = context or Context()
     plan = options.build(Plan, given, "train")
     if architecture and not plan.pretrained and "rate" not in given:

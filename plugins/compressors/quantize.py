@@ -27,11 +27,15 @@ class Quantize(Compressor):
         images: int = option(32, "how many images to calibrate on", low=1, high=1024)
         steps: int = option(200, "training steps of qat", low=1, high=1_000_000)
 
+    @property
+    def trains(self) -> bool:
+        return self.options.method == "qat"
+
     def run(self, job: Job) -> Outcome:
         from mot_cli.api.engines import engine_for
         from mot_cli.api.quantization import assembled, execution
 
-        method, chosen, notes = self._choose(job)
+        method, chosen, notes, advice = self._choose(job)
         model = assembled(chosen)
         in_int8 = [layer.source not in part.scheme.floating for part in chosen for layer in part.layout.layers.values()]
         facts: dict[str, Any] = {
@@ -47,31 +51,38 @@ class Quantize(Compressor):
             facts["steps"] = self.options.steps
         for name, graph in model.graphs.items():
             notes.append(("" if name == MAIN else f"{name}: ") + str(execution(graph, engine_for(model))))
-        return Outcome(model, facts, tuple(notes))
+        return Outcome(model, facts, tuple(notes), advice)
 
-    def _choose(self, job: Job) -> "tuple[str, list[Quantization], list[str]]":
-        """The method, a quantization of each graph, and notes."""
-        from mot_cli.api.quantization import assembled, ptq
+    def _choose(self, job: Job) -> "tuple[str, list[Quantization], list[str], str]":
+        """The method, a quantization of each graph, notes, and why qat was left out where it was wanted."""
+        from mot_cli.api.quantization import assembled, ptq, why_no_qat
 
         options = self.options
         # A refit draws rare high scores towards the background's, which costs a cascade's thresholds their faces.
-        correction: Any = options.correction or ("bias" if job.calls else "weights")
+        correction = options.correction or ("bias" if job.calls else "weights")
         start = [ptq(job, options.calibrator, correction, options.images, graph) for graph in job.model.graphs]
         if options.method == "ptq":
-            return "ptq", start, []
+            return "ptq", start, [], ""
         if options.method == "qat":
-            return "qat", self._trained(job, start), []
-        tried = []
-        for method, candidate in self._ladder(job, start):
+            return "qat", self._trained(job, start), [], ""
+        tried, advice = [], ""
+        for method, candidate in self._without_training(job, start):
             verdict = job.judge(assembled(candidate))
             tried.append((verdict.drop, method, candidate))
             if verdict.ok:
                 break
+        else:
+            if reason := why_no_qat(start):
+                advice = f"Training in INT8 might lose less, but {reason}"
+            else:
+                candidate = self._trained(job, start)
+                tried.append((job.judge(assembled(candidate)).drop, "qat", candidate))
         _, method, best = min(tried, key=lambda attempt: attempt[0])
         losses = ", then ".join(f"{name} lost {drop:.3f}" for drop, name, _ in tried)
-        return method, best, [f"{losses}; kept {method}"] if len(tried) > 1 else []
+        notes = [f"{losses}; kept {method}"] if len(tried) > 1 else []
+        return method, best, notes + [advice] * bool(advice), advice
 
-    def _ladder(self, job: Job, start: "list[Quantization]") -> "Iterator[tuple[str, list[Quantization]]]":
+    def _without_training(self, job: Job, start: "list[Quantization]") -> "Iterator[tuple[str, list[Quantization]]]":
         """The cheapest first. Each is made only when the one before it has failed."""
         from mot_cli.api.quantization import mixtures
 
@@ -79,7 +90,6 @@ class Quantize(Compressor):
         if job.int8 and job.int8.mixed:
             for mixture in zip(*(mixtures(part, job.seed) for part in start), strict=False):
                 yield "mixed", list(mixture)
-        yield "qat", self._trained(job, start)
 
     def _trained(self, job: Job, start: "list[Quantization]") -> "list[Quantization]":
         from mot_cli.api.quantization import qat

@@ -63,6 +63,7 @@ def _score(
         raise MotError(f"{path}: no such sequence or data set")
     if (labels := labelled(path, classes, "val")) is None:
         raise MotError(f"{path}: no ground truth found; expected MOTChallenge, COCO, WIDER FACE, Pascal VOC or YOLO")
+    levels = list(wider.level_files(labels).values())
     location = locate(path) if labels.images is None else Location(path.absolute(), images=tuple(labels.images))
     clip = Clip(location, span, None, context.cache.content(location.files), corruption)
     detected = run_detector(digest, clip, classes, None, True, record, context, tiles=tiles)
@@ -76,7 +77,7 @@ def _score(
         return {"metrics": precision_of(*arguments) | level_precisions_of(*arguments)}
 
     key = {"detections": detected.fields["detections"], "labels": Data(location, span, labels).labels_digest()}
-    if levels := list(wider.level_files(labels).values()):
+    if levels:
         key["levels"] = [context.cache.content(levels), [image.stem for image in location.images]]
     metrics = context.step("precision", key | {"min_height": float(min_height)}, compute)["metrics"]
     if not metrics:

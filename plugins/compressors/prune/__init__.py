@@ -34,6 +34,10 @@ class Prune(Compressor):
             raise MotError("--ratios gives each layer its own ratio; leave out --strategy uniform")
 
     @property
+    def trains(self) -> bool:
+        return True
+
+    @property
     def uses_timings(self) -> bool:
         return self.options.speedup is not None
 
