@@ -11,7 +11,7 @@ from ..core.arrays import FRAME, TrackRows
 from ..core.errors import MotError
 from ..core.table import Table, boxes_of, stack
 from .binder import Binder
-from .tracker import Tracker
+from .tracker import TRIAL_FRAMES, Tracker
 
 
 def replay(tracker: Tracker, table: Table, motion: Mapping[int, ArrayLike] | None = None) -> Table:
@@ -36,7 +36,7 @@ def _frames(tracker: Tracker, table: Table, motion: Mapping[int, ArrayLike]) -> 
         else:
             seen = boxes[:0]
             skipped = busy[upcoming] - 1 - number
-            if skipped > 0 and tracker.idle and tracker.time is not None:
+            if skipped > 0 and tracker.idle and number - table.first >= TRIAL_FRAMES and tracker.time is not None:
                 number += skipped
                 timestamp = tracker.time + (skipped + 1) / tracker.fps
         if table.timestamps is not None:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from functools import cache
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..contracts.plugin import Plugin
-from ..core.arrays import BOX_CLASS, MAX_BOXES_PER_FRAME, Image, TrackRows
+from ..core.arrays import BOX_CLASS, BOX_SCORE, MAX_BOXES_PER_FRAME, Image, TrackRows
 from ..core.errors import MotError
 from ..core.options import declared
 from .camera import MotionEstimator, as_affine
@@ -19,6 +19,20 @@ from .tracks import ELAPSED, FPS, MOVED, SCENE_FIELDS, TRACK_COLUMNS, usable
 
 _WIDTHS = BOX_CLASS, BOX_CLASS + 1
 _FORGOTTEN_AFTER = 60.0  # seconds
+# Callers load a tracker's kernels with an empty frame or two. More than these show a scene that really was empty,
+# whose first box may be a false alarm and must not be trusted at once, as those of a first frame are.
+TRIAL_FRAMES = 3
+
+
+class Detections(Protocol):
+    """What a tracker reads of supervision's `Detections`. Without scores each box has 1, and without classes 0."""
+
+    @property
+    def xyxy(self) -> ArrayLike: ...
+    @property
+    def confidence(self) -> ArrayLike | None: ...
+    @property
+    def class_id(self) -> ArrayLike | None: ...
 
 
 class Clocked(Plugin):
@@ -63,6 +77,7 @@ class Tracker(Clocked):
         self.embeddings: Floats | None = None
         """During `step`: one vector for each box, by detection index, if given."""
         self._empty_for = 0.0
+        self._trials_left = TRIAL_FRAMES + 1
         estimates = self.uses_motion and getattr(options, "camera_motion", False)
         self._estimator = MotionEstimator() if estimates else None
 
@@ -87,7 +102,7 @@ class Tracker(Clocked):
 
     def update(
         self,
-        boxes: ArrayLike,
+        boxes: ArrayLike | Detections,
         *,
         timestamp: float | None = None,
         frame: Image | None = None,
@@ -96,13 +111,16 @@ class Tracker(Clocked):
     ) -> TrackRows:
         """Track one frame. Call it for empty frames too.
 
-        `boxes` is (N, 5) or (N, 6): x1, y1, x2, y2, score[, class]. Those that are not finite or have no area are
-        skipped. `timestamp` is in seconds; without one, 1 / fps has passed. `frame` is the BGR image, `embeddings`
-        has a row for each box, and `motion` is the 2x3 affine from the last frame's pixels to this one's.
+        `boxes` is (N, 5) or (N, 6): x1, y1, x2, y2, score[, class], or supervision's `Detections`. Those that are
+        not finite or have no area are skipped. `timestamp` is in seconds; without one, 1 / fps has passed. `frame` is
+        the BGR image, `embeddings` has a row for each box, and `motion` is the 2x3 affine from the last frame's pixels
+        to this one's.
 
         Returns rows of x1, y1, x2, y2, id, score, class, detection index (-1 if predicted).
         """
         try:
+            if type(boxes) is not np.ndarray and hasattr(boxes, "xyxy"):
+                boxes = _as_array(cast(Detections, boxes))
             array = np.array(boxes, np.float64, order="C")  # a copy, so that kernels meet one type only
         except (TypeError, ValueError) as error:
             raise MotError(f"boxes must be an (N, 5) or (N, 6) array of numbers: {error}") from None
@@ -119,6 +137,9 @@ class Tracker(Clocked):
         if timestamp is not None:
             self._stamp = now
         try:
+            if self._trials_left:
+                self._trials_left = 0 if len(array) else self._trials_left - 1
+                return (self._try_out if self._trials_left else self.advance)(array, self._period)
             return self.advance(array, elapsed)
         finally:
             self.motion = self.frame = self.embeddings = None
@@ -127,6 +148,10 @@ class Tracker(Clocked):
         """What `update` calls with the boxes as they came, in float64: picks the usable ones for `step`."""
         self._empty_for = 0.0 if len(boxes) else self._empty_for + elapsed
         return self.step(usable(boxes, float(self.min_score)), elapsed)
+
+    def _try_out(self, nobody: Floats, elapsed: float) -> TrackRows:
+        """Run an empty frame that comes before the first box, and leave no trace of it."""
+        return self.advance(nobody, elapsed)
 
     def _receive(
         self, boxes: Floats, frame: Image | None, embeddings: ArrayLike | None, motion: ArrayLike | None
@@ -172,6 +197,12 @@ class KernelTracker(Tracker):
         self.tracks, rows = self.step_kernel(self.tracks, boxes, self.set_scene(elapsed), self.scene, self.settings)
         return rows
 
+    def _try_out(self, nobody: Floats, elapsed: float) -> TrackRows:
+        before = self.scene.copy()
+        rows = self.advance(nobody, elapsed)
+        self.scene[:] = before
+        return rows
+
     def set_scene(self, elapsed: float) -> Floats:
         """Write this frame's ELAPSED and MOVED, and return its motion."""
         self.scene[ELAPSED] = elapsed
@@ -193,6 +224,15 @@ def _settings_layout(options: type) -> np.dtype:
     """One object for each class, which Numba then recognises by identity."""
     names = [name for name, field in declared(options).items() if field.kind in (bool, int, float)]
     return np.dtype([(name, np.float64) for name in names], align=True)
+
+
+def _as_array(detections: Detections) -> Floats:
+    corners = np.asarray(detections.xyxy, np.float64)
+    if corners.size and corners.shape[1:] != (BOX_SCORE,):
+        raise ValueError(f"their xyxy has the shape {corners.shape}, not (N, 4)")
+    scores = np.ones(len(corners)) if detections.confidence is None else detections.confidence
+    classes = np.zeros(len(corners)) if detections.class_id is None else detections.class_id
+    return np.column_stack([corners, scores, classes])
 
 
 def _no_boxes(array: Floats) -> Floats:

@@ -121,3 +121,12 @@ def test_stride_tracks_each_class_as_if_it_were_alone():
             seen = theirs[:, DETECTION] >= 0
             assert (boxes[ours[seen, DETECTION].astype(int)] == own[theirs[seen, DETECTION].astype(int)]).all()
     assert len(rows) > 6
+
+
+@pytest.mark.parametrize("name", registry.installed("binder"))
+def test_empty_frames_before_the_first_rows_change_nothing(name):
+    warm, fresh = (create_binder(name, 25, ["person", "head", "bag"]) for _ in range(2))
+    for _ in range(5):
+        warm.update([])
+    for _, rows, vectors in random_frames(0):
+        assert np.array_equal(warm.update(rows, embeddings=vectors), fresh.update(rows, embeddings=vectors))

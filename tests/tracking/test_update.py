@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -49,6 +50,39 @@ def test_any_form_of_array_gives_the_same_tracks_without_compiling_again(name):
 
 
 @every_tracker
+@pytest.mark.parametrize("scored", [False, True])
+@pytest.mark.parametrize("classed", [False, True])
+def test_the_detections_of_supervision_give_the_tracks_of_their_array(name, scored, classed):
+    sv = pytest.importorskip("supervision")
+    scores, classes = np.array([0.875, 0.75], np.float32), np.array([2, 0])
+    given = sv.Detections(BOXES[:, :4], confidence=scores if scored else None, class_id=classes if classed else None)
+    array = np.column_stack([BOXES[:, :4], scores if scored else [1, 1], classes * classed])
+    tracker, reference = create_tracker(name), create_tracker(name)
+    for detections, boxes in (given, array), (sv.Detections.empty(), []), (given[1:], array[1:]), (given, array):
+        rows = tracker.update(detections)
+        assert np.array_equal(rows, reference.update(boxes))
+    assert len(rows) == 2
+
+
+@every_tracker
+@pytest.mark.parametrize("start", [0, 1.7e9])
+def test_warming_up_on_empty_frames_changes_nothing(name, start):
+    warm, fresh = create_tracker(name), create_tracker(name)
+    warm.update([], timestamp=-1)
+    warm.update([])
+    for frame in range(10):
+        boxes, now = BOXES + frame * np.array([3, 0, 3, 0, 0, 0]), start + frame / 30
+        rows = warm.update(boxes, timestamp=now)
+        assert len(rows) == 2 and np.array_equal(rows, fresh.update(boxes, timestamp=now))
+
+
+@every_tracker
+def test_a_false_alarm_in_a_scene_that_has_been_empty_is_no_track(name):
+    tracker = create_tracker(name)
+    assert not any(len(tracker.update(boxes)) for boxes in [[]] * 10 + [BOXES, []])
+
+
+@every_tracker
 def test_rows_that_were_returned_never_change(name):
     tracker = create_tracker(name)
     rows = [tracker.update(BOXES) for _ in range(5)][-1]
@@ -63,6 +97,7 @@ def test_rows_that_were_returned_never_change(name):
         ({"boxes": BOXES[:, :4]}, r"shape is \(2, 4\)"),
         ({"boxes": BOXES[0]}, r"shape is \(6,\)"),
         ({"boxes": None}, "must be"),
+        ({"boxes": SimpleNamespace(xyxy=BOXES, confidence=None, class_id=None)}, r"xyxy has the shape \(2, 6\)"),
         ({"boxes": [[1, 2, 3, 4, 5], [1]]}, "array of numbers"),
         ({"boxes": np.zeros((MAX_BOXES_PER_FRAME + 1, 5))}, "the limit is 20,000"),
         ({"timestamp": 4.9}, "time ran backwards"),
