@@ -75,7 +75,7 @@ class PluginChecks:
 
     def test_loading_it_imports_neither_torch_nor_onnx(self, name: str) -> None:
         """Bundles have neither, and every stage of a pipe would wait for them."""
-        probe = "import sys; from mot_cli.registry import load; load(*sys.argv[1:]); print(*sys.modules)"
+        probe = "import sys; from mot_cli.contracts.registry import load; load(*sys.argv[1:]); print(*sys.modules)"
         done = subprocess.run(
             [sys.executable, "-c", probe, self.kind, name], capture_output=True, text=True, check=True
         )
