@@ -1,18 +1,21 @@
 """Does the KV260's C simulation detect as well as the INT8 model that it was compiled from?
 
-    MOT_TEST_DATA=... python benchmarks/kv260.py MODEL.mot [MODEL.mot ...]
+    MOT_TEST_DATA=... python benchmarks/kv260.py [MODEL.mot ...]
 
-Each model is an INT8 person detector. It is scored on frames 398-795 of PETS09-S2L1.
+Each model is an INT8 person detector, and is scored on frames 398-795 of PETS09-S2L1. By default they are the starter,
+YOLOX-Nano and PicoDet-S, quantized on the frames before those.
 """
 
 import os
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from mot_plugins.targets.kv260.estimate import CAVEAT, milliseconds
 
+import mot_cli
 from mot_cli.api import MAIN, Build, Model, NoOptions
 from mot_cli.api.arrays import CLASS, ID, SCORE, Boxes, fit_image, to_tensor
 from mot_cli.contracts import registry
@@ -69,17 +72,26 @@ def labels(sequence: Path) -> tuple[list[Boxes], list[Boxes]]:
     return scored, [frame.rows[frame.distractor | frame.unsure][:, columns] for frame in frames]
 
 
+def quantized(sequence: Path, folder: Path) -> Iterator[Path]:
+    published = Path(os.environ["MOT_TEST_DATA"], "models")
+    models = {"YOLOX-Nano": published / "yolox_nano.onnx", "PicoDet-S": published / "picodet_s_416_coco.onnx"}
+    for name, model in {"starter": "starter", **models}.items():
+        record = mot_cli.quantize(model=model, classes="person", data=sequence, frames=f"1:{FIRST - 1}", target="kv260")
+        mot_cli.export(record, output=folder / f"{name}.mot")
+        yield folder / f"{name}.mot"
+
+
 def main() -> int:
-    if len(sys.argv) < 2 or "MOT_TEST_DATA" not in os.environ:
+    if "MOT_TEST_DATA" not in os.environ:
         sys.exit(__doc__)
     sequence = Path(os.environ["MOT_TEST_DATA"], "data/mot15/train/PETS09-S2L1")
     times = "simulation, ms | FPGA, ms (estimate)"
     print(f"| model | layers | weights, MB | AP50, INT8 | AP50, C simulation | within {MAX_GAP} | {times} |")
     print("|---|---|---|---|---|---|---|---|")
     passed = []
-    for name in sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as folder:
-            passed.append(measure(Path(name), sequence, Path(folder)))
+    with tempfile.TemporaryDirectory() as scratch:
+        for path in map(Path, sys.argv[1:] or quantized(sequence, Path(scratch))):
+            passed.append(measure(path, sequence, Path(tempfile.mkdtemp(dir=scratch))))
     print(f"\nThe last column: {CAVEAT}")
     return 0 if all(passed) else 1
 

@@ -5,6 +5,14 @@
 The model is an INT8 cascade for 640x480; by default `mtcnn-lite`, quantized on the first images of WIDER FACE.
 The frames are the images of WIDER FACE val, fitted to that size.
 The FPGA's cycles come from the loop counters of the C simulation, and the ARM's time from this processor's.
+
+The counters are played back with each FIFO at its depth, so stalls count. The ARM's time is that of the real host code
+and the default tracker here, times 25. That factor is a judgement for a Cortex-A53 at 1.33 GHz: sbc-bench lists such a
+core as 4.5 times slower than one of a Zen 5 EPYC in 7-Zip and 11 times in memcpy, and vector code and Python lose more
+on an in-order core. The last row shows how wrong the factor may be.
+
+With three workers, three frames are in flight and queue for each kernel and for Python's lock. The fourth core is left
+for capture and decoding, which are not counted. Contention for DDR and the cache is not modelled.
 """
 
 import os
@@ -37,7 +45,7 @@ from mot_cli.api.engines import fastest_engines
 from mot_cli.contracts import registry
 
 FRAMES = {"typical": 50, "busy": 90, "busiest": 100}  # percentiles of the pixels cropped for R-Net and O-Net
-SLOWDOWN = 25  # of a Cortex-A53 at 1.33 GHz; docs/kv260-streaming.md has the grounds
+SLOWDOWN = 25  # of a Cortex-A53 at 1.33 GHz
 COPY_BYTES_A_MS = 1.3e6  # memcpy on such a core; cleaning the cache is taken to cost as much again
 SYNC_MS = 0.05  # one call to XRT for a cache operation
 WORKERS = 3  # of the four cores; the other captures and decodes

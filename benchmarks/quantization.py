@@ -1,7 +1,7 @@
 """What INT8 costs in ground-truth accuracy, and how PTQ, QAT and a float fine-tune of the same length compare.
 
 Run: MOT_TEST_DATA=... python benchmarks/quantization.py [auto] [training] [options]
-`auto` checks the targets and is the default; the other two print the comparisons of docs/quantization.md.
+`auto` checks the targets and is the default; the other two compare the methods and the options.
 """
 
 import os

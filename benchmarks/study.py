@@ -1,15 +1,16 @@
-"""The tables of docs/sweeps.md, from the records of the small study.
+"""Runs the small version of the compression paper's study, and prints its costs, tracking and robustness.
 
-mot sweep examples/studies/small.toml | python benchmarks/study.py
+MOT_TEST_DATA=... python benchmarks/study.py
 """
 
-import json
-import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from markdown_rows import header, row
 
-cells = [json.loads(line) for line in sys.stdin]
+import mot_cli
+
+cells = mot_cli.sweep(Path(__file__).parents[1] / "examples/studies/small.toml")
 metrics = {
     tuple(cell["sweep"][axis] for axis in ("compressor", "corrupt", "tracker")): cell["metrics"] for cell in cells
 }

@@ -32,12 +32,44 @@ def test_the_command_reference_is_current():
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run python docs/write_commands.py"
 
 
+@pytest.fixture
+def results():
+    return runpy.run_path(ROOT / "benchmarks/results.py")
+
+
+def test_the_results_page_has_each_benchmarks_section_and_no_other_table(results):
+    page = results["PAGE"].read_text("utf-8")
+    assert sorted(re.findall(r"<!-- (?!end)(\S+) -->", page)) == sorted(results["SECTIONS"])
+    for name, section in results["SECTIONS"].items():
+        assert (ROOT / "benchmarks" / section.command.split()[0]).exists()
+        page = results["replace"](page, name, "")
+    assert "|" not in page
+
+
+def test_a_benchmark_that_misses_its_target_renews_only_its_section(results, tmp_path):
+    printed = "| a |\n|---|\n| 1 |\nprogress\n| long |\n| 2 |\n\n| long |\n| --- |\n| 3 |\nFAIL: too slow"
+    (tmp_path / "slow.py").write_text(f"print({printed!r}); exit(1)")
+    text = results["measure"](results["Section"](str(tmp_path / "slow.py"), 1, leave_out="long"), None)
+    assert re.fullmatch(
+        r"\| a \|\n\|---\|\n\| 1 \|\n\| 2 \|\n\nMissed.*too slow.\n\n\*Measured with .* cores of .*", text
+    )
+    page = "<!-- one -->\n{}\n<!-- end -->\nwords\n<!-- two -->\nkept\n<!-- end -->\n"
+    assert results["replace"](page.format("old"), "one", text) == page.format(text)
+
+
+@pytest.mark.parametrize("ending", ["exit('no model')", "print('FAIL'); raise ValueError('no model')"])
+def test_a_benchmark_that_breaks_halfway_gives_no_figures(results, tmp_path, ending):
+    (tmp_path / "broken.py").write_text(f"print('| a |\\n|---|\\n| 1 |'); {ending}")
+    with pytest.raises(results["BenchmarkFailed"], match="no model"):
+        results["measure"](results["Section"](str(tmp_path / "broken.py"), 1), None)
+
+
 def test_the_readmes_quick_start_runs_and_contacts_no_network(shell, monkeypatch):
     """As written, but for the install, which .ci/installs checks, and with a short training."""
     monkeypatch.setenv("MOT_PRUNE_EFFORT", "0.02")
     monkeypatch.setenv("MOT_MAX_DROP", "0.15")
     first_block = re.search(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
-    Path("start.sh").write_text(re.sub(r"(?m)^pip install.*", "mot doctor >&2", first_block))
+    Path("start.sh").write_text("mot doctor >&2\n" + re.sub(r"(?m)^pip install.*", "", first_block))
     watch = "strace --follow-forks --seccomp-bpf -e trace=connect,sendto,sendmsg -o calls" if which("strace") else ""
     done = shell(f"{watch} sh -e start.sh")
     assert done.returncode == 0, done.stderr
