@@ -1,6 +1,7 @@
 import click
 
 from ..contracts import registry
+from ..core.errors import MotError
 from ..core.options import declared
 from ..core.terminal import columns
 
@@ -17,6 +18,8 @@ def command(kinds: tuple[str, ...]) -> None:
             package = registry.installed(kind)[name].dist
             summary = (plugin.__doc__ or "").strip().partition("\n")[0]
             click.echo(f"  {name}" + (f" ({package.name})" if package else "") + f": {summary}")
+            if kind == "engine" and (lack := _lack(name)):
+                click.echo(f"    {lack}")
             fields = () if kind == "command" else declared(plugin.Options).values()
             rows = [
                 (
@@ -28,3 +31,18 @@ def command(kinds: tuple[str, ...]) -> None:
             ]
             if rows:
                 click.echo(columns(("    option", "default", ""), rows, left=3))
+
+
+def _lack(engine: str) -> str | None:
+    """Why an engine cannot run here. Whether a device's libraries load shows only when it is given a graph."""
+    from ..engines.selection import engine_plugin, open_engine
+
+    try:
+        if not engine_plugin(engine).on_processor:
+            from onnx.parser import parse_model
+
+            text = '<ir_version: 7, opset_import: ["": 13]> main (float[1, 3, 8, 8] x) => (float[1, 3, 8, 8] y)'
+            open_engine(parse_model(text + "{y = Relu(x)}").SerializeToString(), engine)
+    except MotError as error:
+        return str(error)
+    return None

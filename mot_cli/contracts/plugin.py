@@ -1,6 +1,6 @@
 """What all plugins share, and the hooks by which a module offers one."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pluggy
 
@@ -29,25 +29,29 @@ class Hooks:
     """The module that an entry point names implements the hook of its group."""
 
     @hookspec(firstresult=True)
-    def mot_detector(self) -> Any:
+    def mot_detector(self) -> object:
         """Group `mot.detectors`: return a Detector subclass."""
 
     @hookspec(firstresult=True)
-    def mot_compressor(self) -> Any:
+    def mot_compressor(self) -> object:
         """Group `mot.compressors`: return a Compressor subclass."""
 
     @hookspec(firstresult=True)
-    def mot_tracker(self) -> Any:
+    def mot_tracker(self) -> object:
         """Group `mot.trackers`: return a Tracker subclass."""
 
     @hookspec(firstresult=True)
-    def mot_binder(self) -> Any:
+    def mot_binder(self) -> object:
         """Group `mot.binders`: return a Binder subclass."""
 
     @hookspec(firstresult=True)
-    def mot_target(self) -> Any:
+    def mot_target(self) -> object:
         """Group `mot.targets`: return a Target subclass."""
 
     @hookspec(firstresult=True)
-    def mot_command(self) -> Any:
+    def mot_engine(self) -> object:
+        """Group `mot.engines`: return an EnginePlugin subclass."""
+
+    @hookspec(firstresult=True)
+    def mot_command(self) -> object:
         """Group `mot.commands`: return a click command."""

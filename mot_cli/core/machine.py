@@ -1,10 +1,10 @@
-"""The processor and the engines at hand."""
+"""The processor, the plugins and the engines at hand."""
 
 import os
 import platform
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import EntryPoint, PackageNotFoundError, entry_points, version
 from pathlib import Path
 
 _share: int | None = None
@@ -36,10 +36,23 @@ def processor() -> str:
 
 
 @cache
+def plugin_entries() -> list[EntryPoint]:
+    """The entry points of all of mot's groups, by name. Finding them reads every package, so it is done once."""
+    found = entry_points()
+    ours = [entry for group in found.groups if group.startswith("mot.") for entry in found.select(group=group)]
+    return sorted(ours, key=lambda entry: entry.name)
+
+
+@cache
 def engine_versions() -> dict[str, str]:
-    """Of those that are installed."""
+    """By engine, the version of the installed package that brings it. Nothing is imported, since cache keys hold it."""
     found = {}
     for name in ("onnxruntime", "openvino"):
         with suppress(PackageNotFoundError):
             found[name] = version(name)
+    with suppress(PackageNotFoundError):  # the build for CUDA takes the plain one's place, under another name
+        found["onnxruntime"] = f"{version('onnxruntime-gpu')}+gpu"
+    for entry in plugin_entries():
+        if entry.group == "mot.engines" and entry.dist and not entry.module.startswith("mot_cli."):
+            found[entry.name] = entry.dist.version
     return found

@@ -1,56 +1,95 @@
-"""OpenVINO's compiled networks. Compiling one takes up to seconds, and loading it again a fraction of that."""
+"""The OpenVINO engine. Compiling a network takes up to seconds, and loading it again a fraction of that."""
 
 import json
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from ..contracts.engine import EnginePlugin
+from ..contracts.plugin import hookimpl
+from ..core.arrays import Tensor
 from ..core.files import PREFIX, cache_home, digest_of, read_sealed, write_sealed
 from ..core.machine import engine_versions, processor
+from .batching import in_chunks
+from .openvino_ir import holds_ir, ir_extension
 from .saturation import openvino_saturates
+
+if TYPE_CHECKING:
+    import openvino
+
+Settings = dict[str, str | int | bool]
+Saved = tuple[tuple[int, ...], bool, bytes]  # a network's `shape` and `batched`, and its compiled model as exported
 
 CHUNK = 8  # candidates at a time; more are no faster
 _EXPORTING = threading.Lock()
+
+
+class OpenVino(EnginePlugin):
+    """OpenVINO on the processor. It alone runs a model that was imported from an OpenVINO IR."""
+
+    def __init__(self, graph: bytes) -> None:
+        self.network = _network(graph, place_for(graph, _settings(graph), CHUNK))
+        self.shape, self.batched = self.network.shape, self.network.batched
+        self.request = self.network.compiled.create_infer_request()
+
+    @classmethod
+    def missing(cls) -> str | None:
+        return None if find_spec("openvino") else "it is not installed; pip install openvino"
+
+    def __call__(self, tensor: Tensor) -> Sequence[Tensor]:
+        return in_chunks(self._run, CHUNK)(tensor) if self.batched else self._run(tensor)
+
+    def _run(self, tensor: Tensor) -> Sequence[Tensor]:
+        return self.request.infer(tensor, share_inputs=True, share_outputs=True).to_tuple()
+
+    def another(self) -> "OpenVino":
+        other = copy(self)
+        other.request = self.network.copy().create_infer_request()
+        return other
+
+
+@hookimpl
+def mot_engine() -> type[EnginePlugin]:
+    return OpenVino
 
 
 @dataclass(frozen=True)
 class Network:
     """`shape` is of one input. If it is `batched`, the graph takes any number of them, and `compiled` a CHUNK."""
 
-    compiled: Any
-    settings: dict[str, Any]
+    compiled: "openvino.CompiledModel"
+    settings: Settings
     place: Path
     shape: tuple[int, ...]
     batched: bool
 
-    def copy(self) -> Any:
+    def copy(self) -> "openvino.CompiledModel":
         """Another compiled model, for another thread: the requests to one take turns. Later runs get it too."""
         with _EXPORTING:
             if not (saved := _saved(self.place)):
-                saved = [self.shape, self.batched], self.compiled.export_model().getvalue()
-                body = json.dumps(saved[0]).encode() + b"\n" + saved[1]
+                saved = self.shape, self.batched, self.compiled.export_model().getvalue()
+                body = json.dumps(saved[:2]).encode() + b"\n" + saved[2]
                 with suppress(OSError):  # a board may have nowhere to write
                     write_sealed(self.place, body)
-        return _imported(saved[1], self.settings)
+        return _imported(saved[2], self.settings)
 
 
-def place_for(graph: bytes, *facts: Any) -> Path:
+def place_for(graph: bytes, *facts: object) -> Path:
     """The cache's file for something that holds only with this graph, this processor and these engines."""
     key = digest_of(json.dumps([digest_of(graph), processor(), engine_versions(), *facts]).encode())
     return cache_home() / "engines" / key.removeprefix(PREFIX)
 
 
-def network_for(graph: bytes) -> Network:
-    return _network(graph, place_for(graph, _settings(graph), CHUNK))
-
-
-def _settings(graph: bytes) -> dict[str, Any]:
+def _settings(graph: bytes) -> Settings:
     # Left alone, it computes in bfloat16 or half precision where it can, and the boxes change.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1}
-    if b"QuantizeLinear" in graph and openvino_saturates():
+    settings: Settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1}
+    if (b"QuantizeLinear" in graph or b"FakeQuantize" in graph) and openvino_saturates():
         # The same rounding, computed in float, and without a dense layer's input being quantized anew.
         settings |= {"LP_TRANSFORMS_MODE": False, "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
     return settings | {"ENABLE_CPU_PINNING": False}
@@ -62,9 +101,11 @@ def _network(graph: bytes, place: Path) -> Network:
 
     settings = _settings(graph)
     if saved := _saved(place):
-        (shape, batched), exported = saved
-        return Network(_imported(exported, settings), settings, place, tuple(shape), batched)
+        shape, batched, exported = saved
+        return Network(_imported(exported, settings), settings, place, shape, batched)
     core = openvino.Core()
+    if holds_ir(graph):
+        core.add_extension(ir_extension())
     model = core.read_model(graph)
     sizes = model.input(0).get_partial_shape()
     shape, batched = tuple(max(size.get_min_length(), 1) for size in sizes), sizes.is_dynamic
@@ -73,16 +114,17 @@ def _network(graph: bytes, place: Path) -> Network:
     return Network(core.compile_model(model, "CPU", settings), settings, place, shape, batched)
 
 
-def _saved(place: Path) -> tuple[Any, bytes] | None:
-    """The input's facts and the exported network; None if they are absent or damaged."""
+def _saved(place: Path) -> Saved | None:
+    """None if it is absent or damaged."""
     with suppress(OSError):
         if body := read_sealed(place):
             facts, _, exported = body.partition(b"\n")
-            return json.loads(facts), exported
+            shape, batched = json.loads(facts)
+            return tuple(shape), batched, exported
     return None
 
 
-def _imported(exported: bytes, settings: dict[str, Any]) -> Any:
+def _imported(exported: bytes, settings: Settings) -> "openvino.CompiledModel":
     import openvino
 
     return openvino.Core().import_model(exported, "CPU", settings)

@@ -1,130 +1,178 @@
-"""ONNX Runtime and OpenVINO behind one call, and the measurement that chooses between them."""
+"""Every engine behind one call, and the measurement that chooses between them."""
 
 import json
+import os
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from copy import copy
-from typing import Any
+from functools import cache
+from typing import Literal, overload
 
 import numpy as np
 
+from ..contracts import registry
 from ..contracts.detector import Engine
+from ..contracts.engine import EnginePlugin
 from ..core.arrays import Tensor
-from ..core.errors import MotError, one_line
+from ..core.errors import MotError, one_line, unknown
 from ..core.files import write_bytes
-from ..core.machine import engine_versions
 from ..core.model import CANDIDATES, Model
+from ..core.preprocess import to_tensor
 from ..core.terminal import warn
-from .batching import in_chunks
-from .onnx_session import open_session
-from .openvino_networks import CHUNK, network_for, place_for
+from .cuda import Cuda
+from .onnx_session import OnnxRuntime
+from .openvino_ir import holds_ir
+from .openvino_networks import OpenVino, place_for
 
-REFERENCE = "onnxruntime"
+REFERENCE = "reference"
+"""Stands for the engine that accuracy is judged on: ONNX Runtime, or OpenVINO for an IR, which no other runs."""
+BUNDLED = ("onnxruntime", "openvino")
+"""The engines that a bundle can count on wherever it runs. Models are compressed for these."""
 MAX_ERROR = {"float": 0.01, "mixed": 0.25, "int8": 0.25}  # of `map_error`; INT8 engines differ in how they round
 TIMED_RUNS, TIMED_BATCH = 25, 16
 MAX_TIMING_SECONDS = 0.15
+LONG_RUN_SECONDS = 0.5  # of a graph that takes this long one run is enough, and otherwise there are three
 USUAL_CANDIDATES = 50  # in a frame
+# A bundle has no entry points to find them by.
+_BUILT_IN: dict[str, type[EnginePlugin]] = {"onnxruntime": OnnxRuntime, "openvino": OpenVino, "cuda": Cuda}
+_warn_once = cache(warn)
 
 
-class OnnxRuntime:
-    """One thread a graph: frames run side by side, which beats splitting one frame among cores."""
-
-    def __init__(self, graph: bytes) -> None:
-        self.session = open_session(graph)
-        first = self.session.get_inputs()[0]
-        self.input, self.shape = first.name, tuple(1 if size == CANDIDATES else size for size in first.shape)
-        self.batched = first.shape[:1] == [CANDIDATES]
-        self.outputs = [output.name for output in self.session.get_outputs()]
-
-    def __call__(self, tensor: Tensor) -> Sequence[Tensor]:
-        return self.session.run(self.outputs, {self.input: tensor})
-
-    def another(self) -> "OnnxRuntime":
-        """An engine for another thread. A session may be run by several at once."""
-        return self
+def engine_plugin(name: str) -> type[EnginePlugin]:
+    """The engine of this name, or the error that says why this machine has none."""
+    if name == "paddle" and name not in _names():
+        raise MotError(f"paddle serves only detect and track; choose from: {', '.join(usable_engines())}")
+    if name not in _names():
+        raise unknown("engine", name, _names())
+    plugin = _BUILT_IN.get(name) or registry.load("engine", name)
+    if lack := plugin.missing():
+        raise MotError(f"the {name} engine cannot run here: {lack}")
+    return plugin
 
 
-class OpenVino:
-    def __init__(self, graph: bytes) -> None:
-        self.network = network_for(graph)
-        self.shape, self.batched = self.network.shape, self.network.batched
-        self.request = self.network.compiled.create_infer_request()
-
-    def __call__(self, tensor: Tensor) -> Sequence[Tensor]:
-        return in_chunks(self._run, CHUNK)(tensor) if self.batched else self._run(tensor)
-
-    def _run(self, tensor: Tensor) -> Sequence[Tensor]:
-        return self.request.infer(tensor, share_inputs=True, share_outputs=True).to_tuple()
-
-    def another(self) -> "OpenVino":
-        other = copy(self)
-        other.request = self.network.copy().create_infer_request()
-        return other
+def usable_engines() -> list[str]:
+    """Those for which this machine has what they need. A broken plugin is named in a warning."""
+    found = []
+    for name in _names():
+        try:
+            if not (_BUILT_IN.get(name) or registry.load("engine", name)).missing():
+                found.append(name)
+        except MotError as error:
+            _warn_once(str(error))
+    return found
 
 
-ENGINES: dict[str, Any] = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}
+def _names() -> list[str]:
+    return list(dict.fromkeys([*_BUILT_IN, *registry.installed("engine")]))
 
 
-def open_engine(graph: bytes, name: str = REFERENCE) -> Any:
+def _reference(graph: bytes) -> str:
+    return "openvino" if holds_ir(graph) else "onnxruntime"
+
+
+@overload
+def open_engine(graph: bytes, name: Literal["openvino"]) -> OpenVino: ...
+@overload
+def open_engine(graph: bytes, name: str = REFERENCE) -> EnginePlugin: ...
+def open_engine(graph: bytes, name: str = REFERENCE) -> EnginePlugin:
     """An Engine for one thread, with the `shape` of one input. If it is `batched`, it takes any number of them."""
-    if name not in ENGINES:
-        raise MotError(f"{name} serves only detect and track; choose from: {', '.join(ENGINES)}")
+    name = _reference(graph) if name == REFERENCE else name
+    plugin = engine_plugin(name)
     try:
-        return ENGINES[name](graph)
+        return plugin(graph)
     except Exception as error:  # the engines' own errors share no narrower base
         raise MotError(f"{name} cannot run the model: {one_line(error)}") from error
 
 
-def latencies(graph: bytes) -> dict[str, float]:
-    """Milliseconds for one input on one core, for each engine that takes the graph. Measured anew."""
-    found, refusal = {}, MotError("neither onnxruntime nor openvino is installed")
-    for name in engine_versions():
+def latencies(graph: bytes, among: Iterable[str] = BUNDLED) -> dict[str, float]:
+    """Milliseconds for one input from one thread, for each of these engines that runs the graph. Measured anew."""
+    found, refusals = {}, []
+    for name in among:
         try:
-            found[name] = _best_time(open_engine(graph, name))
+            found[name] = _best_time(graph, name)
         except MotError as error:
-            refusal = error
+            refusals.append(str(error))
     if not found:
-        raise refusal
+        raise MotError("; ".join(refusals))
     return found
 
 
-def measured(graph: bytes) -> dict[str, float]:
-    """`latencies`, measured once for each graph, processor and version of the engines."""
-    path = place_for(graph)
+def measured(graph: bytes, among: Sequence[str] | None = None) -> dict[str, float]:
+    """`latencies`, by default of every usable engine. Each is measured once for a graph, machine and its version."""
+    among = usable_engines() if among is None else among
+    path = place_for(graph, "latencies", os.environ.get("CUDA_VISIBLE_DEVICES"))
+    known: dict[str, float | None] = {}  # None for an engine that cannot run the graph
     with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
-    found = latencies(graph)
-    with suppress(OSError):  # a board may have nowhere to write
-        write_bytes(path, json.dumps(found).encode())
+        known = json.loads(path.read_bytes())
+    before = dict(known)
+    for name in (name for name in among if name not in known):
+        try:
+            known[name] = _best_time(graph, name)
+        except MotError as error:
+            if name not in BUNDLED and not holds_ir(graph):
+                _warn_once(f"{error}; going on without it")
+            # A device may be busy, or get its libraries later, so its failure is not remembered.
+            if name in BUNDLED or holds_ir(graph) or engine_plugin(name).on_processor:
+                known[name] = None
+    if not (found := {name: ms for name in among if (ms := known.get(name)) is not None}):
+        return latencies(graph, among or BUNDLED)  # it raises each engine's reason
+    if known != before:
+        with suppress(OSError):  # a board may have nowhere to write
+            write_bytes(path, json.dumps(known).encode())
     return found
 
 
-def fastest(*graphs: bytes) -> str:
-    """For a frame that goes through all these graphs."""
-    runs = [(measured(graph), USUAL_CANDIDATES if CANDIDATES.encode() in graph else 1) for graph in graphs]
-    return min(runs[0][0], key=lambda name: sum(times.get(name, np.inf) * count for times, count in runs))
+def engines_for(model: Model, among: Sequence[str] | None = None) -> list[str]:
+    """The engines that run all of a model's graphs here, the fastest for a usual frame first."""
+    runs = [
+        (measured(graph, among), USUAL_CANDIDATES if CANDIDATES.encode() in graph else 1)
+        for graph in model.graphs.values()
+    ]
+    if not (names := [name for name in runs[0][0] if all(name in times for times, _ in runs)]):
+        raise MotError("no one engine runs all of the model's graphs")
+    return sorted(names, key=lambda name: sum(times[name] * count for times, count in runs))
 
 
 def latency(model: Model, inputs: Mapping[str, float] | None = None) -> float:
-    """Milliseconds in a model's graphs, on the faster engine, for so many inputs of each or else one. Measured anew."""
+    """Milliseconds in a model's graphs on one core, for so many inputs of each or else one. Measured anew."""
     return sum(min(latencies(graph).values()) * (inputs or {}).get(name, 1) for name, graph in model.graphs.items())
 
 
-def engine_for(model: Model, tensor: Tensor | None = None) -> str:
-    """The faster engine. Given a real frame, it must also agree there with the one that accuracy is judged on."""
-    name = fastest(*model.graphs.values())
-    # Each engine rewrites INT8 graphs in its own way, and a wrong rewrite raises no error.
-    if name == REFERENCE or model.precision == "float" or tensor is None:
-        return name
-    for graph in model.graphs.values():
-        reference = open_engine(graph)
-        sample = _resampled(tensor, reference.shape)
-        if not map_error(open_engine(graph, name)(sample), flattened(reference(sample))) <= MAX_ERROR[model.precision]:
-            warn(f"{name} is faster, but computes this model wrongly here; using {REFERENCE}")
-            return REFERENCE
-    return name
+def engine_for(model: Model, tensor: Tensor | None = None, among: Sequence[str] | None = None) -> str:
+    """The fastest engine that agrees with the reference on this real frame. Without one, noise checks a plugin's."""
+    graphs = model.graphs.values()
+    reference = _reference(next(iter(graphs)))
+    for name in engines_for(model, among):
+        # Each engine rewrites INT8 graphs in its own way, and a wrong rewrite raises no error.
+        if name == reference or (name in BUNDLED and (model.precision == "float" or tensor is None)):
+            return name
+        if tensor is None:
+            size = model.preprocess.height, model.preprocess.width, 3
+            sample = to_tensor(np.random.default_rng(0).integers(0, 256, size, np.uint8), model.preprocess)
+        else:
+            sample = tensor
+        try:
+            if all(_error(graph, name, sample) <= MAX_ERROR[model.precision] for graph in graphs):
+                return name
+            _warn_once(f"{name} is faster, but computes this model wrongly here; going on without it")
+        except MotError as error:
+            _warn_once(f"{error}; going on without it")
+    return reference
+
+
+def _error(graph: bytes, name: str, tensor: Tensor) -> float:
+    reference, engine = open_engine(graph), open_engine(graph, name)
+    sample = _resampled(tensor, reference.shape)
+    return map_error(_called(engine, name, sample), flattened(reference(sample)))
+
+
+def _called(engine: Engine, name: str, tensor: Tensor) -> Sequence[Tensor]:
+    """An engine's first call, which is where a device's libraries often fail."""
+    try:
+        return engine(tensor)
+    except Exception as error:
+        raise MotError(f"{name} cannot run the model: {one_line(error)}") from error
 
 
 def _resampled(tensor: Tensor, shape: Sequence[int]) -> Tensor:
@@ -147,8 +195,9 @@ def map_error(maps: Sequence[Tensor], expected: Tensor) -> float:
 
 
 def fastest_engines(model: Model, name: str | None = None) -> Callable[[], Mapping[str, Engine]]:
-    """A function that gives the calling thread its engines, on the faster runtime unless one is named."""
-    first = {key: open_engine(graph, name or engine_for(model)) for key, graph in model.graphs.items()}
+    """A function that gives the calling thread its engines, on the fastest runtime unless one is named."""
+    name = name or engine_for(model)
+    first = {key: open_engine(graph, name) for key, graph in model.graphs.items()}
     claim = threading.Lock()
 
     def engines() -> Mapping[str, Engine]:
@@ -157,15 +206,17 @@ def fastest_engines(model: Model, name: str | None = None) -> Callable[[], Mappi
     return engines
 
 
-def _best_time(engine: Any) -> float:
+def _best_time(graph: bytes, name: str) -> float:
     # The shortest run is the one that other work on the machine disturbed least.
+    engine = open_engine(graph, name)
     count = TIMED_BATCH if engine.batched else 1
     tensor = np.random.default_rng(0).random((count * engine.shape[0], *engine.shape[1:]), np.float32)
-    engine(tensor)
+    _called(engine, name, tensor)
     times: list[float] = []
-    while len(times) < 3 or (len(times) < TIMED_RUNS and sum(times) < MAX_TIMING_SECONDS):
+    while len(times) < TIMED_RUNS and sum(times) < (MAX_TIMING_SECONDS if len(times) >= 3 else LONG_RUN_SECONDS):
         start, cpu_start = time.perf_counter(), time.process_time()
         engine(tensor)
         wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
-        times.append(min(wall, cpu or wall))  # other processes inflate the one, and our other threads the other
+        # Other processes inflate the one, and our other threads the other. A device's work is not CPU time at all.
+        times.append(min(wall, cpu or wall) if engine.on_processor else wall)
     return min(times) * 1000 / count

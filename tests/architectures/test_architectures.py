@@ -85,7 +85,7 @@ def test_the_registry_has_the_published_architectures():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_learns_and_is_pruned_quantized_and_tracked(name, monkeypatch):
-    monkeypatch.setattr(engines, "engine_versions", lambda: {"onnxruntime": ""})  # OpenVINO takes long to compile
+    monkeypatch.setattr(engines.OpenVino, "missing", lambda: "it takes long to compile")
     detector = start(name)
     network, images = Network(detector.model.graphs[MAIN]), to_tensor(pictures(), detector.model.preprocess)
     statistics = network.learn_statistics()

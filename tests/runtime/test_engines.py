@@ -15,7 +15,7 @@ def model(yolox):
 
 def test_the_engines_are_timed_once(model, monkeypatch):
     first = engines.measured(model.graphs["main"])
-    monkeypatch.setattr(engines, "latencies", None)
+    monkeypatch.setattr(engines, "_best_time", None)
     assert engines.measured(model.graphs["main"]) == first
     assert first[engines.engine_for(model)] == min(first.values())
 
@@ -23,7 +23,7 @@ def test_the_engines_are_timed_once(model, monkeypatch):
 @pytest.mark.parametrize(("gain", "chosen"), [(1, "openvino"), (0, "onnxruntime")])
 def test_a_faster_engine_that_is_wrong_is_not_chosen(model, monkeypatch, gain, chosen):
     right = engines.OpenVino.__call__
-    monkeypatch.setattr(engines, "fastest", lambda graph: "openvino")
+    monkeypatch.setattr(engines, "engines_for", lambda *_: ["openvino", "onnxruntime"])
     monkeypatch.setattr(engines.OpenVino, "__call__", lambda *call: [gain * each for each in right(*call)])
     tensor = np.random.default_rng(0).uniform(0, 255, (1, 3, 416, 416)).astype(np.float32)
     assert engines.engine_for(replace(model, precision="int8"), tensor) == chosen
