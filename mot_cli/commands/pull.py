@@ -11,5 +11,5 @@ from . import piping, shared
 @shared.classes_option
 @shared.with_context
 def command(context: Context, name: str, mirror: str | None, classes: str | None) -> None:
-    """Fetch the published COCO weights of an architecture, such as yolox-s. Then --model takes its name."""
+    """Fetch a published model: yolox-s, detr-resnet-50, or OWNER/NAME on Hugging Face. Then --model takes its name."""
     piping.send(pull(name, mirror=mirror, classes=classes, context=context))

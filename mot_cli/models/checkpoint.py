@@ -6,6 +6,8 @@ classes, and any other name is refused.
 
 import io
 import pickle
+import pickletools
+import shlex
 import zipfile
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -19,6 +21,7 @@ from ..core.model import MAX_BYTES
 
 _ZIP, _PICKLE = b"PK", b"\x80"
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C  # opens a file of PyTorch before 1.6
+_MAX_LISTED_BYTES = 1 << 24  # a pickle holds no arrays, and is far smaller
 _STORAGES = {
     "Double": "f8",
     "Float": "f4",
@@ -46,13 +49,44 @@ def read_checkpoint(path: Path) -> dict[str, np.ndarray]:
         with path.open("rb") as stream:
             zipped = stream.read(len(_ZIP)) == _ZIP
             stream.seek(0)
+            if zipped and (advice := _export_advice(stream, path)):
+                raise MotError(advice)
             weights = _zipped(stream) if zipped else _plain(stream)
     except _DAMAGE as error:
         cause = str(error)[:100] or type(error).__name__
         raise MotError(f"damaged, or not a checkpoint ({cause}); save or download it again") from None
+    check_finite(weights)
+    return weights
+
+
+def check_finite(weights: Mapping[str, np.ndarray]) -> None:
     if broken := [name for name, value in weights.items() if not np.isfinite(value).all()]:
         raise MotError(f"{broken[0]} holds NaN or infinity; take a checkpoint from before its training diverged")
-    return weights
+
+
+def _export_advice(stream: IO[bytes], path: Path) -> str | None:
+    """For a checkpoint that only its makers' code can open. The pickle is listed, and no step of it is taken."""
+    with zipfile.ZipFile(stream) as archive:
+        pickled = [member for member in archive.infolist() if member.filename.endswith("/data.pkl")]
+        if not pickled or pickled[0].file_size > _MAX_LISTED_BYTES:
+            return None
+        steps = pickletools.genops(archive.read(pickled[0]))
+        names = {text for _, text, _ in steps if isinstance(text, str)}  # a class is "module name"
+    modules = {name.partition(" ")[0] for name in names}
+    if modules & {"ultralytics.nn.tasks", "models.yolo"}:
+        export = f"give {path.with_suffix('.onnx').name}, which this writes"
+        if "ultralytics.nn.tasks" in modules:
+            return (
+                f"it is an Ultralytics checkpoint, which holds code that mot never runs; {export} "
+                f"where that package is installed: yolo export model={shlex.quote(str(path))} format=onnx"
+            )
+        # The ultralytics package does not open these. YOLOv7's fork of the script takes other flags.
+        flags = "--grid" if names & {"models.common SPPCSPC", "models.common MP"} else "--include onnx"
+        return (
+            f"it is a checkpoint of the YOLOv5 repository or a fork, and holds code that mot never runs; {export} in a "
+            f"clone of the one that trained it: python export.py --weights {shlex.quote(str(path.absolute()))} {flags}"
+        )
+    return None
 
 
 class _Made:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -19,6 +19,21 @@ from ..core.terminal import progress, say
 
 TIMEOUT_SECONDS = 30
 _BLOCK = 1 << 20
+_NOT_OFFERED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+
+
+class NotOfferedError(MotError):
+    """The server has no such file, or none for a visitor without a login."""
+
+
+class _Source(TypedDict):
+    """What the server said of a file."""
+
+    url: str
+    version: str
+    """Its strong ETag or its date; empty if it has neither."""
+    length: int | None
+    md5: str | None
 
 
 def download(url: str, path: Path) -> None:
@@ -29,7 +44,8 @@ def download(url: str, path: Path) -> None:
     except (OSError, HTTPException, ValueError) as error:
         cause = f"HTTP {error.code}" if isinstance(error, HTTPError) else one_line(error)
         advice = "run it again to go on from there" if _size(partial) else "check the network, or give --mirror"
-        raise MotError(f"cannot fetch {url} ({cause}); {advice}") from None
+        kind = NotOfferedError if isinstance(error, HTTPError) and error.code in _NOT_OFFERED else MotError
+        raise kind(f"cannot fetch {url} ({cause}); {advice}") from None
     notes.unlink()
     if source["md5"] and source["md5"].strip('"') != _md5(partial):
         partial.unlink()
@@ -37,23 +53,23 @@ def download(url: str, path: Path) -> None:
     partial.replace(path)
 
 
-def _fetch(url: str, partial: Path, notes: Path) -> dict[str, Any]:
+def _fetch(url: str, partial: Path, notes: Path) -> _Source:
     """Complete the partial file. `notes` keeps what the server said of the whole one."""
-    source: dict[str, Any] = {}
+    source = _Source(url="", version="", length=None, md5=None)
     with suppress(FileNotFoundError, ValueError):
         source = json.loads(notes.read_bytes())
     # Without a version to hold the server to, the halves of two different files might be joined.
-    resumable = source.get("url") == url and source["version"] and source["length"]
-    have = min(_size(partial), source["length"] - 1) if resumable else 0
+    whole = source["length"] or 0
+    have = min(_size(partial), whole - 1) if source["url"] == url and source["version"] and whole else 0
     headers = {"Range": f"bytes={have}-", "If-Range": source["version"]} if have else {}
     with urlopen(Request(url, headers=headers), timeout=TIMEOUT_SECONDS) as response:
+        if url.startswith("https:") and not response.url.startswith("https:"):
+            raise ValueError("the server sent it on to an address without encryption")
         if response.status == HTTPStatus.PARTIAL_CONTENT:
-            if not have or not re.fullmatch(
-                rf"bytes {have}-\d+/{source['length']}", response.headers["Content-Range"] or ""
-            ):
+            if not have or not re.fullmatch(rf"bytes {have}-\d+/{whole}", response.headers["Content-Range"] or ""):
                 partial.unlink(missing_ok=True)
                 raise ValueError("the server sent another part than was asked for")
-            say(f"{url}: going on from {have / source['length']:.0%}")
+            say(f"{url}: going on from {have / whole:.0%}")
         else:
             partial.unlink(missing_ok=True)
             have, source = 0, _described(url, response)
@@ -72,9 +88,11 @@ def _fetch(url: str, partial: Path, notes: Path) -> dict[str, Any]:
     return source
 
 
-def _described(url: str, response: HTTPResponse) -> dict[str, Any]:
+def _described(url: str, response: HTTPResponse) -> _Source:
     tag = response.headers.get("ETag", "W/")
-    version = response.headers["Last-Modified"] if tag.startswith("W/") else tag  # RFC 9110, 13.1.5: no weak tags
+    version = (
+        response.headers.get("Last-Modified", "") if tag.startswith("W/") else tag
+    )  # RFC 9110, 13.1.5: no weak tags
     return {"url": url, "version": version, "length": response.length, "md5": response.headers["Content-MD5"]}
 
 

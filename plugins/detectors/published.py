@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .dense.rows import Rows
 
 MEGVII = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/"
-PADDLE = "https://paddledet.bj.bcebos.com/models/"
+PADDLE = "https://paddledet.bj.bcebos.com/models/"  # PaddleDetection publishes no digests
 YOLOX_FINISH, ATSS_END = 285 / 300, 100 / 300  # the makers' epochs
 
 
@@ -93,13 +93,15 @@ class Yolov3MobileNetV3(_Yolov3):
 class YoloxS(_Yolox):
     """YOLOX-S, to train or pull."""
 
-    name, weights_url = "yolox-s", MEGVII + "yolox_s.pth"
+    name = "yolox-s"
+    weights_url = MEGVII + "yolox_s.pth#sha256=f55ded7181e1b0c13285c56e7790b8f0e8f8db590fe4edb37f0b7f345c913a30"
 
 
 class YoloxNano(_Yolox):
     """YOLOX-Nano, to train or pull."""
 
-    name, weights_url = "yolox-nano", MEGVII + "yolox_nano.pth"
+    name = "yolox-nano"
+    weights_url = MEGVII + "yolox_nano.pth#sha256=cd28f55fbbc1829f99d9ac9b38a16d259a22889739c8728ea877610201feff7b"
 
 
 class PpYoloeS(_Varifocal):

@@ -1,6 +1,5 @@
 import base64
 import hashlib
-import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 from makers import save_torch, weights_and_maps
 
 from mot_cli import Context, MotError
+from mot_cli.contracts import registry
 from mot_cli.stages.pull import pull
 from mot_cli.steps import models
 from mot_cli.workspace.upkeep import collect
@@ -51,12 +51,18 @@ def versions(tmp_path_factory):
 @pytest.fixture
 def server(versions, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    pin(monkeypatch, "")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.data, server.ranges, server.resumes, server.spoil = versions[0], [], True, bytes
         server.mirror = f"http://127.0.0.1:{server.server_port}/release"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
+
+
+def pin(monkeypatch, fragment):
+    plugin = registry.load("detector", "yolox-nano")
+    monkeypatch.setattr(plugin, "weights_url", plugin.weights_url.partition("#")[0] + fragment)
 
 
 def pulled(server, **settings):
@@ -71,12 +77,12 @@ def break_off(server):
     server.spoil = bytes
 
 
-def test_weights_are_fetched_once_and_then_go_by_name(server, mot):
+def test_weights_are_fetched_once_and_then_go_by_name(server, capsys):
     with pytest.raises(MotError, match="mot pull yolox-nano"):
         models.find("yolox-nano", None, Context())
-    done = mot("pull", "yolox-nano", "--mirror", server.mirror)
-    assert hashlib.sha256(server.data).hexdigest() in done.stderr
-    assert models.find("yolox-nano", None, Context()) == json.loads(done.stdout)["model"]
+    record = pull("yolox-nano", mirror=server.mirror)
+    assert hashlib.sha256(server.data).hexdigest() in capsys.readouterr().err
+    assert models.find("yolox-nano", None, Context()) == record["model"]
     assert (pulled(server).detector, server.ranges) == ("yolox-nano", [None])
 
 
@@ -105,6 +111,15 @@ def test_later_downloads_are_held_to_the_first(server, versions):
     assert pulled(server) == first
     Path("cache/downloads/yolox_nano.pth").write_bytes(b"damaged")
     assert pulled(server) == first
+
+
+def test_the_first_download_is_held_to_a_known_digest(server, mot, monkeypatch, capsys):
+    refused = mot("pull", "yolox-nano", "--mirror", server.mirror, ok=False)  # these weights are not Megvii's
+    assert "is not the published file" in refused.stderr and "sha256:cd28f55fbbc1" in refused.stderr
+    assert not any(file for kept in ("downloads", "digests", "tags") for file in Path("cache", kept).glob("*"))
+    pin(monkeypatch, f"#sha256={hashlib.sha256(server.data).hexdigest()}")
+    assert pulled(server).detector == "yolox-nano"
+    assert "knows no digest" not in capsys.readouterr().err
 
 
 def test_damage_and_login_pages_are_not_recorded(server, versions):

@@ -13,10 +13,11 @@ from ...contracts import registry
 from ...contracts.detector import INPUT_KNOWN
 from ...core.arrays import BOX_CLASS, BOX_SCORE, Tensor
 from ...core.errors import MotError
+from ...core.extras import require_extra
 from ...core.model import MAIN, Model, Preprocess
 from ...engines.selection import open_engine
 from . import worker
-from .folder import Folder, read_settings, require_paddle
+from .folder import Folder, read_settings
 from .inference import is_decoded
 
 _PIXELS, _SHARE = 0.5, 0.01
@@ -53,7 +54,7 @@ class Conversion:
 
 
 def convert(folder: Folder) -> Conversion:
-    require_paddle()
+    require_extra("paddle", "a Paddle export")
     steps, labels = read_settings(folder.settings)
     with tempfile.TemporaryDirectory(prefix="mot-paddle-") as name:
         place = Path(name)

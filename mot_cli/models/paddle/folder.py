@@ -2,9 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ...core.errors import MotError, one_line
 from ...core.model import Preprocess
@@ -55,12 +54,6 @@ def find_folder(path: Path) -> Folder | None:
     return Folder(*files[::-1])
 
 
-def require_paddle() -> None:
-    spec = find_spec("paddle")
-    if spec is None or spec.origin is None:  # a mere folder of that name has no origin
-        raise MotError("Paddle's exports need the paddle extra: pip install 'mot-cli[paddle]'")
-
-
 def read_settings(path: Path) -> tuple[Preprocess, tuple[str, ...]]:
     """The preprocessing and the class names."""
     import yaml
@@ -91,7 +84,8 @@ def _after(steps: Preprocess, step: dict[str, Any]) -> Preprocess:
 
     kind = step["type"]
     if kind in ("Resize", "LetterBoxResize"):
-        fit: Any = "centre" if kind == "LetterBoxResize" else "corner" if step.get("keep_ratio", True) else "stretch"
+        fit: Literal["corner", "centre", "stretch"]
+        fit = "centre" if kind == "LetterBoxResize" else "corner" if step.get("keep_ratio", True) else "stretch"
         return replace(_sized(steps, step["target_size"]), fit=fit, padding=128)
     if kind == "Pad":
         return replace(_sized(steps, step["size"]), padding=pixel(step.get("fill_value", [114])[0]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...contracts.detector import MIN_SCORE, Detector
 from ...core.arrays import Boxes, Tensor
-from .folder import require_paddle
+from ...core.extras import require_extra
 
 IMAGE = "image"
 _LOADING = threading.Lock()  # Paddle keeps its programs' types in one shared table
@@ -23,7 +23,7 @@ def companions(width: int, height: int) -> dict[str, np.ndarray]:
 
 
 def load_paddle() -> Any:
-    require_paddle()
+    require_extra("paddle", "a Paddle export")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about tools for compiling extensions
         import paddle
