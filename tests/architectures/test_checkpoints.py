@@ -98,7 +98,7 @@ def test_a_description_names_the_classes_and_corrects_the_input(nano, tmp_path, 
 
 def test_model_takes_a_checkpoint_without_loading_torch(nano, tmp_path):
     save_torch(nano[0], tmp_path / "model.pth")
-    code = "from mot_cli import Context; from mot_cli.stages.models import find; import sys; "
+    code = "from mot_cli import Context; from mot_cli.steps.models import find; import sys; "
     code += "print(find('model.pth', None, Context()), 'torch' in sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert printed.split() == [mot_cli.import_model("model.pth")["model"], "False"]

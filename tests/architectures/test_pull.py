@@ -9,6 +9,7 @@ from makers import save_torch, weights_and_maps
 
 from mot_cli import Context, MotError
 from mot_cli.contracts import registry
+from mot_cli.stages.import_model import import_model
 from mot_cli.stages.pull import pull
 from mot_cli.steps import models
 from mot_cli.workspace.upkeep import collect
@@ -135,7 +136,7 @@ def test_damage_and_login_pages_are_not_recorded(server, versions):
 
 def test_a_users_own_tag_is_kept(server, versions, capsys):
     Path("mine.pth").write_bytes(versions[1])
-    mine = models.import_model("mine.pth")["model"]
+    mine = import_model("mine.pth")["model"]
     Context().cache.tag("yolox-nano", mine)
     pulled(server)
     assert Context().cache.find("yolox-nano") == mine
