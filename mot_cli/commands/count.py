@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from ..core.errors import MotError
 from ..pools.batch import SUFFIXES
 from ..pools.items import items
 from ..stages.count import count
@@ -21,6 +22,9 @@ from . import piping, shared
 @click.option("--start", metavar="TIME", help="When frame 1 was taken, as 2026-05-04T09:30:00Z. [default: the video's]")
 @click.option("-o", "--output", type=shared.PATH, help="A .csv file. Rows of other recordings in it stay.")
 @click.option("--heatmap", type=shared.PATH, help="Write a heat map (.png or .jpg); for a batch, a folder.")
+@click.option(
+    "--events", type=shared.PATH, help="Write each crossing, entry and exit to a .csv or .jsonl file, or to -."
+)
 @shared.stdin_option
 @shared.with_context
 def command(context: Context, heatmap: Path | None, no_stdin: bool, **flags: Any) -> None:
@@ -29,6 +33,14 @@ def command(context: Context, heatmap: Path | None, no_stdin: bool, **flags: Any
     The tracks come from mot track, or from files. A zone of two points is a line, and one of more an area.
     """
     taken: set[Path] = set()
+    cameras: set[str | None] = set()
     for record in piping.incoming(no_stdin, flags["tracks"]):
+        # One time fits several cameras, but not two recordings of one camera.
+        camera, batch = (record or {}).get("camera"), (record or {}).get("count", 1) > 1
+        if flags["start"] and (camera in cameras or (batch and not camera)):
+            raise MotError("--start is the time of one recording, and this is a batch; count each with its own --start")
+        cameras.add(camera)
         picture = next(items(record, [])).output(heatmap, SUFFIXES["heatmap"], taken)
-        piping.send(count(record, heatmap=picture, context=context, **flags))
+        counted = count(record, heatmap=picture, context=context, **flags)
+        if str(flags["events"]) != "-":
+            piping.send(counted)

@@ -1,7 +1,7 @@
 """A camera's zones: named lines and areas, in 0-1 coordinates from the top left of the picture."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from .errors import MotError
 
@@ -12,7 +12,7 @@ MAX_ZONES, MAX_POINTS = 200, 1000
 EXAMPLE = "door = [[0.2, 0.6], [0.8, 0.6]]"
 
 
-def checked(zones: Any, owner: str) -> Zones:
+def checked(zones: object, owner: str) -> Zones:
     if not isinstance(zones, Mapping):
         raise MotError(f"{owner}: zones is a table of names and points, such as {EXAMPLE}")
     if len(zones) > MAX_ZONES:
@@ -37,7 +37,27 @@ def parsed(texts: Iterable[str]) -> Zones:
     return checked(zones, "--zone")
 
 
-def _points(points: Any, owner: str) -> list[list[float]]:
+def check_outlines(zones: Zones) -> None:
+    """Refuse an area whose outline crosses itself. Only counting asks this, so other commands still run."""
+    import numpy as np
+
+    for name, corners in zones.items():
+        starts = np.array(corners, np.float64)
+        ends = np.roll(starts, -1, axis=0)
+        (dx, dy), sides = (ends - starts).T[..., None], []
+        for points in starts, ends:  # on which side of each edge the two ends of each other edge lie
+            side = dx * (points[:, 1] - starts[:, 1:]) - dy * (points[:, 0] - starts[:, :1])
+            sides.append(np.sign(side.round(12)))
+        straddles = sides[0] * sides[1] < 0
+        if crossings := np.argwhere(straddles & straddles.T).tolist():
+            one, other = (f"from point {at + 1} to {(at + 1) % len(corners) + 1}" for at in crossings[0])
+            raise MotError(
+                f"zone {name!r} crosses itself: its edge {one} crosses that {other}; "
+                "give the points in their order round the area"
+            )
+
+
+def _points(points: Iterable[Iterable[float]], owner: str) -> list[list[float]]:
     try:
         pairs = [[x + 0.0, y + 0.0] for x, y in points]
     except (TypeError, ValueError):

@@ -1,153 +1,263 @@
-"""Counts by interval of time, from frames of tracks as they come."""
+"""Turns frames of tracks into events, and adds those up by interval of time."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+import copy
+import hashlib
+import math
+import secrets
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.arrays import CLASS, ID, X1, X2, Y1, Y2, TrackRows
+from ..core.arrays import BOX_COLUMNS, FRAME, Boxes, TrackRows
 from ..core.classes import PARTS
-from ..core.zones import Zones
-from . import rules
-from .rules import Floats, Indices
+from ..core.table import Basis, Table, boxes_of
+from ..core.zones import Zones, check_outlines
+from . import state
+from .clock import UtcClock
+from .events import Event, Kind
+from .intervals import EVERY_SECONDS, Counted, Counts, Interval, directions
+from .paths import MAX_STRAYS, follow
+from .state import END, EVENTS, NOW, SECONDS, SETTLED, START, Floats
 
-BODY_MARGIN, PART_MARGIN = 0.2, 1.25  # in box heights; either is about 30 cm
-OUTAGE_SECONDS = 2.0  # a longer wait for a frame is time that was not observed
-MAX_EMPTY_INTERVALS = 10_000  # a longer gap is a clock being set
+MAX_DELAY_SECONDS = 10.0  # frames that a network holds up for this long may still come, so `wait` allows for them
+MAX_EMPTY_INTERVALS = 10_000
 HEAT_CELLS = 128
 EDGE = 1e-6
-
-
-@dataclass(frozen=True)
-class Interval:
-    start: float
-    observed: float
-    """Seconds of it that frames covered."""
-    tally: Floats
-    """By zone, class and `rules` column."""
+_KINDS: tuple[Kind, ...] = ("cross", "cross", "enter", "exit")
+_NO_BOXES = np.empty((0, BOX_COLUMNS))
 
 
 class Counter:
-    """Times are seconds on one clock, and intervals start at multiples of `every`."""
+    """Counts one source, frame by frame.
 
-    def __init__(self, zones: Zones, classes: Sequence[str], fps: float, every: float) -> None:
-        self.zones, self.classes, self.period, self.every = zones, tuple(classes), 1 / fps, every
-        self.parts = np.array([name.lower() in PARTS for name in classes])
+        counter = Counter({"door": [[0.2, 0.6], [0.8, 0.6]]}, ["person"], fps=25)
+        for index, (tracks, detections) in enumerate(frames):
+            events = counter.update(tracks, detections, (1280, 720), index / 25)
+        events = counter.finish()
+        counter.counts  # {"door": {"person": {"down": 3, "up": 1}}}
+
+    All is measured on the source's own clock. UTC only labels events, and makes intervals start at its multiples.
+    """
+
+    def __init__(
+        self, zones: Zones, classes: Sequence[str], fps: float, camera: str = "", every: float = EVERY_SECONDS
+    ) -> None:
+        check_outlines(zones)
+        self.zones, self.classes, self.camera, self.every, self.period = zones, tuple(classes), camera, every, 1 / fps
+        self.parts = np.array([name.lower() in PARTS for name in classes], np.int64)
         self.heat = np.zeros((len(classes), HEAT_CELLS, HEAT_CELLS))
-        """Seconds that people spent in each cell, by class."""
-        self.total = self._blank()
-        self.total_observed = 0.0
-        self._tally, self._observed = self._blank(), 0.0
-        self._index: int | None = None
-        self._last_time = -np.inf
-        self._keys = np.empty(0, np.int64)  # sorted; a key is an id and a class in one number
-        self._memory = np.empty((len(zones), 0, rules.MEMORY))
+        """Seconds that people spent in each cell of the picture, by class."""
+        self.size = (0, 0)
+        self.reports_events = True
+        """Someone who wants only the counts saves time by turning this off."""
+        self._names, self._origin, self._clock = list(zones), secrets.token_hex(6), UtcClock()
+        self._bounds = np.cumsum([0, *map(len, zones.values())], dtype=np.int64)
+        self._corners = np.empty((0, 2))
+        self._frame = np.zeros((1, state.FRAME_COLUMNS))
+        self._scene = np.zeros(state.SCENE_FIELDS)
+        self._scene[[state.PERIOD, NOW]] = self.period, -math.inf
+        self._people = np.zeros((16, state.PERSON_FIELDS))
+        self._memory = np.zeros((16, len(zones), state.MEMORY_FIELDS))
+        self._strays = np.zeros((MAX_STRAYS, state.SIGHTING_COLUMNS))
+        self._events = np.zeros((1024, state.EVENT_COLUMNS))
+        # An interval stays open until no event can be dated in it any more.
+        self._spans = np.zeros((0, state.SPAN_COLUMNS))
+        self._tallies = np.zeros((0, len(zones), len(classes), state.FIGURES))
+        self._starts: list[float] = []
+        self._end = -math.inf  # of the newest interval
+        self._cuts: list[float] = []  # the times at which an interval is to be split
+        self._closed = self._blank(0.0, 0.0)
+        self._waited = -math.inf
 
-    def see(self, rows: TrackRows, ends: Indices, times: Floats, size: tuple[int, int]) -> list[Interval]:
-        """Take some frames, whose rows end at `ends`. Returns the intervals that are over."""
-        waits = np.diff(times, prepend=self._last_time)
-        weights = np.where((waits > 0) & (waits <= max(OUTAGE_SECONDS, 3 * self.period)), waits, self.period)
-        self._last_time = times[-1]
-        cuts = [0, *np.flatnonzero(np.diff(self._indices(times))) + 1, len(times)]
-        over: list[Interval] = []
-        for first, stop in pairwise(cuts):
-            over += self.wait(times[first])
-            start, frames = ends[first - 1] if first else 0, slice(first, stop)
-            self._follow(rows[start : ends[stop - 1]], ends[frames] - start, times[frames], weights[frames], size)
-        return over
+    def update(
+        self,
+        tracks: TrackRows,
+        detections: Boxes | None,
+        size: tuple[int, int],
+        offset: float,
+        utc: float | None = None,
+        basis: Basis = Basis.ORIGINAL,
+    ) -> list[Event]:
+        """Take the next frame, at `offset` seconds, and return the events that it makes sure.
 
-    def wait(self, now: float) -> list[Interval]:
-        """Let time pass. Returns the intervals that are over, unobserved ones too."""
-        before, index = self._index, int(self._indices(now))
-        if before is None or index == before:
-            self._index = index
+        `detections` are those that the tracker was given. They show where a new track was before it was confirmed.
+        """
+        if utc is not None and self._clock.read(offset, utc):
+            self._relabel(offset)
+        boxes = _NO_BOXES if detections is None else np.ascontiguousarray(detections, np.float64)
+        self._frame[0] = offset, basis, len(tracks), len(boxes)
+        return self._take(self._frame, np.ascontiguousarray(tracks, np.float64), boxes, size)
+
+    def update_table(self, tracks: Table, detections: Table | None = None) -> list[Event]:
+        """What `update` gives for each of a table's frames. `detections` have the same classes."""
+        assert tracks.size, "zones are shares of the picture"
+        numbers = np.arange(tracks.first, tracks.last + 1)
+        found = detections.between(tracks.first, tracks.last).rows if detections else tracks.rows[:0]
+        frames = np.empty((len(numbers), state.FRAME_COLUMNS))
+        frames[:, state.FRAME_TIME] = (numbers - 1) * self.period if tracks.timestamps is None else tracks.timestamps
+        frames[:, state.FRAME_BASIS] = Basis.ORIGINAL if tracks.basis is None else tracks.basis
+        frames[:, state.TRACKS_END] = np.searchsorted(tracks.rows[:, FRAME], numbers, "right")
+        frames[:, state.DETECTIONS_END] = np.searchsorted(found[:, FRAME], numbers, "right")
+        rows, boxes = (np.require(each, np.float64, ["C", "W"]) for each in (tracks.rows, boxes_of(found)))
+        return self._take(frames, rows, boxes, tracks.size)
+
+    def wait(self, idle: float) -> list[Event]:
+        """Call this now and then while no frames come, with the seconds since the last one."""
+        last = self._scene[NOW]
+        self._waited = last + idle
+        if idle <= MAX_DELAY_SECONDS or last == -math.inf:
             return []
-        if now - self._last_time > rules.LOST_SECONDS or index > before + 1:
-            self._lapse(now)  # what an outage ends belongs to the last interval that was observed
-        over = [self._close()]
-        if index - before <= MAX_EMPTY_INTERVALS:
-            over += [Interval(skipped * self.every, 0.0, self._blank()) for skipped in range(before + 1, index)]
-        self._index = index
-        return over
+        self._frame[0] = self._waited - MAX_DELAY_SECONDS, Basis.LOST, 0, 0
+        events = self._take(self._frame, np.empty((0, FRAME)), _NO_BOXES, self.size)
+        self._scene[NOW] = last
+        return events
 
-    def finish(self) -> list[Interval]:
-        """End every track and visit, and the interval that is under way."""
-        self._lapse(np.inf)
-        return [] if self._index is None else [self._close()]
+    def finish(self) -> list[Event]:
+        """End every path and visit, as the source has ended."""
+        if not self._starts:
+            return []
+        if self._waited >= self._end:
+            self._open(self._waited)
+        self._frame[0] = math.inf, Basis.LOST, 0, 0
+        events = self._follow(self._frame, 0, np.empty((0, FRAME)), _NO_BOXES)
+        while self._starts:
+            self._close()
+        return events
 
-    def figures(self, tally: Floats, observed: float) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        """Each zone and class with its named figures; with none, if nothing was observed."""
-        for (zone, corners), by_class in zip(self.zones.items(), tally, strict=True):
-            for name, row in zip(self.classes, by_class.tolist(), strict=True):
-                if not (observed or any(row)):
-                    yield zone, name, {}
-                elif len(corners) == 2:
-                    counts = int(row[rules.FORWARD]), int(row[rules.BACKWARD])
-                    yield zone, name, dict(sorted(zip(directions(corners), counts, strict=True)))
-                else:
-                    yield zone, name, _area_figures(row, observed)
+    @property
+    def counts(self) -> Counts:
+        """The totals so far, by zone and class. They have `seconds_unreliable` if there were any."""
+        total, counts = self._total(), Counts({zone: {} for zone in self.zones})
+        doubted = round(float(total.seconds[Basis.UNRELIABLE]), 2)
+        for zone, name, figures in total.figures(self.zones, self.classes):
+            counts[zone][name] = figures | ({"seconds_unreliable": doubted} if doubted else {})
+        return counts
 
-    def _indices(self, times: Any) -> Any:
-        return np.floor(times / self.every + EDGE)
+    @property
+    def counted(self) -> Counted:
+        """Which model the totals rest on, and whether all of them can be trusted."""
+        return self._total().counted
 
-    def _follow(self, rows: TrackRows, ends: Indices, times: Floats, weights: Floats, size: tuple[int, int]) -> None:
-        kinds = rows[:, CLASS].astype(np.int64)
-        keys = rows[:, ID].astype(np.int64) * len(self.classes) + kinds
-        known = np.union1d(self._keys, keys)
-        memory = np.zeros((len(self.zones), len(known), rules.MEMORY))
-        memory[:, np.searchsorted(known, self._keys)] = self._memory
-        self._keys, self._memory = known, memory
+    def summary(self) -> list[str]:
+        """A line for each zone and class."""
+        return [
+            f"{zone}, {name}: " + ", ".join(f"{key.replace('_', ' ')} {value:g}" for key, value in figures.items())
+            for zone, by_class in self.counts.items()
+            for name, figures in by_class.items()
+        ]
 
-        # A body stands on the middle of its lower edge, and a head is at its centre.
-        parts, heights = self.parts[kinds], rows[:, Y2] - rows[:, Y1]
-        places = np.column_stack([(rows[:, X1] + rows[:, X2]) / 2, rows[:, Y2] - parts * heights / 2]) / size
-        places = places.clip(EDGE, 1 - EDGE)
-        aspect = size[0] / size[1], 1
-        margins = np.where(parts, PART_MARGIN, BODY_MARGIN) * heights
-        at_edge = np.minimum(rows[:, :X2], size - rows[:, X2:ID]).min(axis=1) < margins
-        points = np.column_stack([places * aspect, margins / size[1], at_edge])
-        slots, owners = np.searchsorted(known, keys), known % len(self.classes)
-        for corners, remembered, tally in zip(self.zones.values(), memory, self._tally, strict=True):
-            shape, before = np.array(corners) * aspect, self.total_observed + self._observed
-            rules.follow(shape, points, slots, ends, times, weights, before, owners, remembered, tally, self.period)
-        self._lapse(times[-1])
-        self._observed += weights.sum()
-        column, row = (places * HEAT_CELLS).astype(int).T
-        np.add.at(self.heat, (kinds, row, column), np.repeat(weights, np.diff(ends, prepend=0)))
+    def _if_finished(self) -> tuple[list[Event], list[Interval]]:
+        """The events and intervals that `finish` would give now."""
+        twin, intervals = Counter.__new__(Counter), list[Interval]()
+        changed = "_scene", "_people", "_memory", "_spans", "_tallies", "_starts"
+        vars(twin).update(vars(self), **{name: copy.copy(vars(self)[name]) for name in changed}, _keep=intervals.append)
+        return twin.finish(), intervals
 
-    def _lapse(self, now: float) -> None:
-        for remembered, tally in zip(self._memory, self._tally, strict=True):
-            rules.lapse(self._keys % len(self.classes), remembered, tally, float(now), self.period)
-        alive = self._memory[..., rules.SEEN].any(axis=0)
-        self._keys, self._memory = self._keys[alive], np.ascontiguousarray(self._memory[:, alive])
+    def _keep(self, interval: Interval) -> None:
+        """Subclasses get each interval here, once nothing can change it."""
 
-    def _close(self) -> Interval:
-        interval = Interval((self._index or 0) * self.every, float(self._observed), self._tally)
-        self.total[..., rules.SUMS] += self._tally[..., rules.SUMS]
-        self.total[..., rules.MAXIMA] = np.maximum(self.total, self._tally)[..., rules.MAXIMA]
-        self.total_observed += interval.observed
-        self._tally, self._observed = self._blank(), 0.0
-        return interval
+    def _origin_of(self, offset: float) -> str:
+        """The start of an event's key, which tells this footage from any other."""
+        return self._origin
 
-    def _blank(self) -> Floats:
-        return np.zeros((len(self.zones), len(self.classes), rules.TALLY))
+    def _take(self, frames: Floats, rows: Floats, boxes: Floats, size: tuple[int, int]) -> list[Event]:
+        if size != self.size:
+            self.size = self._scene[[state.WIDTH, state.HEIGHT]] = size
+            points = [point for corners in self.zones.values() for point in corners]
+            self._corners = np.array(points, np.float64).reshape(-1, 2) * (size[0] / size[1], 1)
+        events: list[Event] = []
+        first = 0
+        while first < len(frames):
+            now = frames[first, state.FRAME_TIME]
+            if now >= self._end:
+                self._open(now)
+            while self._cuts and self._cuts[0] <= self._spans[-1, START]:
+                del self._cuts[0]
+            if self._cuts and self._cuts[0] < self._end:
+                self._end = self._spans[-1, END] = self._cuts.pop(0)
+                continue
+            stop = len(frames)
+            if frames[-1, state.FRAME_TIME] >= self._end:
+                stop = first + max(1, int(np.searchsorted(frames[first:, state.FRAME_TIME], self._end)))
+            events += self._follow(frames[:stop], first, rows, boxes)
+            while len(self._starts) > 1 and self._scene[SETTLED] >= self._spans[1, START]:
+                self._close()
+            first = stop
+        return events
 
+    def _follow(self, frames: Floats, first: int, rows: Floats, boxes: Floats) -> list[Event]:
+        events: list[Event] = []
+        while first < len(frames):
+            zones, known = (self._corners, self._bounds, self.parts), (self._people, self._memory, self._strays)
+            found = self._spans, self._tallies, self.heat, self._events
+            first = follow(frames, first, rows, boxes, *zones, self._scene, *known, *found)
+            if count := int(self._scene[EVENTS]):
+                events += self._named(self._events[:count]) if self.reports_events else []
+                self._scene[EVENTS] = 0
+            elif first < len(frames):
+                coming = frames[first, state.TRACKS_END] - (frames[first - 1, state.TRACKS_END] if first else 0)
+                self._make_room(int(self._scene[state.PEOPLE] + coming))
+        return events
 
-def directions(corners: Sequence[Sequence[float]]) -> tuple[str, str]:
-    """What FORWARD and BACKWARD over a line look like in the picture, whichever end was given first."""
-    (x0, y0), (x1, y1) = corners
-    if abs(x1 - x0) >= abs(y1 - y0):
-        return ("down", "up") if x1 > x0 else ("up", "down")
-    return ("left", "right") if y1 > y0 else ("right", "left")
+    def _make_room(self, people: int) -> None:
+        if people > len(self._people):
+            self._people = np.resize(self._people, (2 * people, *self._people.shape[1:]))
+            self._memory = np.resize(self._memory, (2 * people, *self._memory.shape[1:]))
+        else:
+            self._events = np.empty((2 * len(self._events), state.EVENT_COLUMNS))
 
+    def _named(self, found: Floats) -> list[Event]:
+        events = []
+        for time, zone, kind, who, what, dwell, interval in found.tolist():
+            offset, name, class_name, utc = round(time, 3), self._names[int(zone)], self.classes[int(kind)], None
+            if self._clock.shift is not None:
+                start = self._starts[int(interval)]
+                utc = round(min(max(time + self._clock.shift, start), start + self.every - 0.001), 3)
+            direction = directions(self.zones[name])[int(what)] if what <= state.BACKWARD else None
+            facts = repr((self.camera, name, class_name, who, what, offset)).encode()
+            key = f"{self._origin_of(offset)}-{hashlib.blake2s(facts, digest_size=8).hexdigest()}"
+            stay = round(dwell, 2) if what == state.EXITS else None
+            events.append(
+                Event(utc, offset, self.camera, name, class_name, int(who), _KINDS[int(what)], direction, stay, key)
+            )
+        return events
 
-def _area_figures(row: list[float], observed: float) -> dict[str, Any]:
-    figures: dict[str, Any] = {"entries": int(row[rules.ENTRIES]), "exits": int(row[rules.EXITS])}
-    if observed:
-        figures |= {"occupancy_mean": round(row[rules.PRESENCE] / observed, 3), "occupancy_max": int(row[rules.PEAK])}
-    if row[rules.EXITS]:
-        figures["dwell_mean"] = round(row[rules.DWELL] / row[rules.EXITS], 2)
-        figures["dwell_max"] = round(row[rules.LONGEST], 2)
-    return figures
+    def _interval_at(self, offset: float) -> tuple[float, float]:
+        """The start of the interval around a moment, as rows give it, and its end on the source's clock."""
+        shift = self._clock.shift or 0.0
+        index = math.floor((offset + shift) / self.every + EDGE)
+        return index * self.every, max((index + 1 - EDGE) * self.every - shift, math.nextafter(offset, math.inf))
+
+    def _relabel(self, offset: float) -> None:
+        """UTC has been set, so the newest interval ends at another time, or now."""
+        if self._starts and offset < self._end:
+            start, end = self._interval_at(offset)
+            self._end = self._spans[-1, END] = end if start == self._starts[-1] else offset
+
+    def _open(self, offset: float) -> None:
+        start, end = self._interval_at(offset)
+        begins = max(end - self.every, self._end) if self._starts else offset
+        begins = offset if self._cuts and self._cuts[0] <= offset else begins
+        self._spans = np.concatenate([self._spans, np.zeros((1, state.SPAN_COLUMNS))])
+        self._spans[-1, :SECONDS] = min(begins, offset), end
+        self._tallies = np.concatenate([self._tallies, [self._blank(start, offset).tally]])
+        self._starts.append(start)
+        self._end = end
+
+    def _close(self) -> None:
+        """Pass on the oldest interval, and the ones after it in which no frame came."""
+        span, start = self._spans[0], self._starts.pop(0)
+        interval = Interval(start, float(span[START]), span[SECONDS:].copy(), self._tallies[0].copy())
+        self._spans, self._tallies = self._spans[1:], self._tallies[1:]
+        self._closed += interval
+        self._keep(interval)
+        skipped = round((self._spans[0, START] - span[END]) / self.every) if self._starts else 0
+        for number in range(skipped if skipped <= MAX_EMPTY_INTERVALS else 0):
+            self._keep(self._blank(start + (number + 1) * self.every, span[END] + number * self.every))
+
+    def _total(self) -> Interval:
+        pairs = zip(self._spans, self._tallies, strict=True)
+        return sum((Interval(0.0, 0.0, span[SECONDS:], tally) for span, tally in pairs), self._closed)
+
+    def _blank(self, start: float, offset: float) -> Interval:
+        return Interval(start, offset, np.zeros(state.SPAN_COLUMNS - SECONDS), np.zeros(self._tallies.shape[1:]))

@@ -1,29 +1,31 @@
 """`count`: line crossings, occupancy, dwell time and a heat map."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING
 
-from ..core import zones as zoning
 from ..core.errors import MotError
 from ..core.files import Place
 from ..core.records import Record, advance
+from ..core.spans import ASSUMED_FPS
 from ..core.terminal import summarise
 from ..formats.overwrites import check_outputs
-from ..steps.box_files import rate_of, read_tracks
+from ..steps.box_files import rate_of, read_tracks, split_class
 from ..steps.clips import Clip, find_clip
+from ..steps.counting import ZonesGiven, request_for
 from ..steps.stage import stage
-from ..steps.video import blurred_in
 from ..workspace.context import Context
 
 if TYPE_CHECKING:
+    from ..core.arrays import Image
     from ..core.table import Table
-    from ..counting.session import Request
+    from ..counting.recording import Recording
 
-ZonesGiven: TypeAlias = Mapping[str, Sequence[Sequence[float]]] | Sequence[str] | None
+FRAMES_AT_ONCE = 100_000  # a file's few rows may be millions of frames apart
 
 
 @stage
@@ -40,16 +42,17 @@ def count(
     start: str | datetime | None = None,
     output: Place | None = None,
     heatmap: Place | None = None,
+    events: Place | None = None,
     context: Context | None = None,
 ) -> Record:
     """Count the record's tracks in the camera's zones. The totals go into the record's `counts`.
 
     `tracks` are `[CLASS=]FILE`s, used in a record's place; `source`, or else `fps` and `size`, say what they do not.
-    `output` gets a row for each zone and class `every` so many seconds. `start` is when frame 1 was taken.
+    `output` gets a row for each zone and class `every` so many seconds, and `events` one for each crossing, entry
+    and exit. `start` is when frame 1 was taken.
     """
-    from ..counting.session import VIEWS, RecordedCounting, recording_name
+    from ..counting.outputs import RecordedCounting
     from ..formats.boxes import holds_tracks, only_classes
-    from ..media.privacy import still
 
     context, record = context or Context(), {} if tracks else record or {}
     if not tracks and "tracks" not in record:
@@ -60,68 +63,100 @@ def count(
         )
     if not tracks and (source or fps):
         raise MotError("SOURCE and --fps describe files of --tracks; in a pipe, give them to mot track")
-    request = request_for(zones, output, heatmap, every, record, context)
+    request = request_for(zones, output, heatmap, every, record, context, events)
     clip = find_clip(source, None, fps, record, context) if source or "source" in record else None
-    check_outputs([output, heatmap], clip.location.inputs if clip else ())
+    box_files = [path for _, path in split_class(tracks or record.get("detection_files", []))]
+    check_outputs([output, heatmap, request.events_file], [*(clip.location.inputs if clip else ()), *box_files])
     wanted = context.setting("classes", classes) if classes else None
     if tracks:
         record = read_tracks(tracks, classes, clip, fps, context)
-    table = whole = context.table(record["tracks"])
-    if len(table.rows) and not holds_tracks(table):
-        raise MotError("these boxes have no ids; track them first, with mot track --detections FILE")
-    table = _sized(only_classes(table, wanted) if wanted else table, size)
 
-    began = _moment(start) if start else _recorded_at(clip)
-    digest = clip.digest if clip and clip.digest else record["tracks"]
-    name = recording_name(clip.location.name if clip else "tracks", digest)
-    frames = clip.open().spread(table.first, table.last, VIEWS) if heatmap and clip and clip.digest else ()
-    hidden = (blurred_in(record, context) if heatmap else []) or [whole]
-    counting = RecordedCounting(request, table, name, began, (still(frame, hidden) for frame in frames))
-    notes = ["The time of the recording is unknown, so utc is empty; give --start."] if output and not began else []
-    title = f"count: {clip.location.name + ', ' if clip else ''}{counting.counter.total_observed:.1f} s observed"
+    chunks = context.chunks(record["tracks"])
+    table = next(chunks)
+    names, picture, rate = tuple(wanted or table.classes), _size(table, size), rate_of(table)
+    recording = _recording(clip, box_files, record, table.first, start)
+    counting = RecordedCounting(request, names, rate, recording)
+    counting.reports_events = bool(events)
+    detected = context.chunks(record["detections"]) if "detections" in record else ()
+    for table, found in _side_by_side(chain([table], chunks), detected):  # noqa: B020
+        if not holds_tracks(table):
+            raise MotError("these boxes have no ids; track them first, with mot track --detections FILE")
+        if found and found.classes != names:
+            found = only_classes(found, names) if set(names) <= set(found.classes) else None
+        counting.update_table(replace(only_classes(table, names) if wanted else table, size=picture), found)
+    if heatmap and clip and clip.digest:
+        for view in _views(clip, recording.first, table.last, record, context):
+            counting.add_view(view)
+    counting.finish()
+
+    notes = []
+    if not counting.added:
+        notes.append(f"{output} already has these frames, from a longer run, and keeps those rows.")
+    elif (output or events) and recording.start is None:
+        notes.append("The time of the recording is unknown, so utc is empty; give --start.")
+    title = f"count: {clip.location.name + ', ' if clip else ''}{counting.counted['seconds']:.1f} s observed"
     summarise("\n  ".join([title, *counting.summary(), *notes]))
-    return advance(record, zones=request.zones or None, counts=counting.totals())
+    return advance(record, zones=request.zones or None, counts=counting.counts, counted=dict(counting.counted))
 
 
-def request_for(
-    zones: ZonesGiven,
-    counts: Place | None,
-    heatmap: Place | None,
-    every: float | None,
-    record: Record | None,
-    context: Context,
-) -> "Request":
-    """With the zones that are given, else the record's, else the camera's."""
-    from ..counting.session import EVERY_SECONDS, Request
+def _recording(
+    clip: Clip | None, box_files: Sequence[Path], record: Record, first: int, start: str | datetime | None
+) -> "Recording":
+    from ..counting.recording import Recording
+    from ..media.container import recorded_at
 
-    if zones and not isinstance(zones, Mapping):
-        zones = zoning.parsed([zones] if isinstance(zones, str) else zones)
-    found = context.setting("zones", zones or None, record) or {}
-    if not found and (counts or not heatmap) and (hint := context.config.camera_hint()):
-        raise MotError(f"no zones to count in: give --zone{hint}")
-    return Request(
-        found,
-        Path(counts) if counts else None,
-        Path(heatmap) if heatmap else None,
-        EVERY_SECONDS if every is None else every,
-        context.config.camera or (record or {}).get("camera", ""),
-    )
+    video, files = (clip.location.video, clip.location.files) if clip else (None, ())
+    began = _moment(start) if start else recorded_at(video) if video else None
+    digest = clip.digest if clip and clip.digest else record["tracks"]
+    name = clip.location.name if clip else "tracks"
+    return Recording(name, digest, video, files, first, began, [path for path in box_files if path.is_file()])
 
 
-def _sized(table: "Table", size: str | None) -> "Table":
+def _side_by_side(tracks: "Iterable[Table]", detections: "Iterable[Table]") -> "Iterator[tuple[Table, Table | None]]":
+    """The tracks in pieces, each with a chunk of detections that holds all its frames, where there is one."""
+    detections = iter(detections)
+    found = next(detections, None)
+    for table in tracks:
+        first = table.first
+        while first <= table.last:
+            while found and found.last < first:
+                found = next(detections, None)
+            last = min(table.last, first + FRAMES_AT_ONCE - 1, found.last if found else table.last)
+            yield table.between(first, last), found.between(first, last) if found and found.first <= last else None
+            first = last + 1
+
+
+def _views(clip: Clip, first: int, last: int, record: Record, context: Context) -> "Iterator[Image]":
+    """Some pictures, which hide the heads of those who are tracked, and after `--blur` of all who are detected."""
+    from ..counting.outputs import VIEWS
+    from ..media.privacy import HOLD_SECONDS, still
+
+    frames = list(clip.open().spread(first, last, VIEWS))
+    nearby: list[list[Table]] = [[] for _ in frames]
+    for name in ("tracks", "detections") if record.get("blur") and "detections" in record else ("tracks",):
+        for table in context.chunks(record[name]):
+            reach = round(HOLD_SECONDS * (table.fps or ASSUMED_FPS))
+            for frame, tables in zip(frames, nearby, strict=True):
+                if table.first - reach <= frame.number <= table.last + reach:
+                    part = table.between(frame.number - reach, frame.number + reach)
+                    tables.append(replace(part, rows=part.rows.copy(), embeddings=None))
+    return map(still, frames, nearby)
+
+
+def _size(table: "Table", size: str | None) -> tuple[int, int]:
     if size:
         if not (match := re.fullmatch(r"([1-9]\d{,9})[xX]([1-9]\d{,9})", size)):
             raise MotError(f"--size takes WIDTHxHEIGHT, such as 1920x1080, not {size!r}")
         from ..media.frames import check_size
 
         check_size(int(match[1]), int(match[2]), "--size")
-        table = replace(table, size=(int(match[1]), int(match[2])))
+        return int(match[1]), int(match[2])
     if table.size is None:
         raise MotError("zones are shares of the picture, whose size is unknown; give the SOURCE or --size WIDTHxHEIGHT")
-    return replace(table, fps=rate_of(table))
+    return table.size
 
 
-def _moment(start: Any) -> float:
+def _moment(start: str | datetime) -> float:
     try:
         moment = start if isinstance(start, datetime) else datetime.fromisoformat(re.sub("[Zz]$", "+00:00", start))
     except ValueError:
@@ -129,9 +164,3 @@ def _moment(start: Any) -> float:
     if moment is None or moment.tzinfo is None or not 1900 < moment.year < 3000:
         raise MotError(f"--start takes a time with its zone, such as 2026-05-04T09:30:00Z or ...+02:00, not {start}")
     return moment.timestamp()
-
-
-def _recorded_at(clip: Clip | None) -> float | None:
-    from ..media.container import recorded_at
-
-    return recorded_at(clip.location.video) if clip and clip.location.video else None

@@ -11,7 +11,10 @@ import pytest
 import mot_cli
 from mot_cli.core.errors import MotError
 from mot_cli.core.table import Table
-from mot_cli.counting.session import LiveCounting, RecordedCounting, Request
+from mot_cli.counting.counter import Counter
+from mot_cli.counting.outputs import counting_for
+from mot_cli.counting.recording import Recording
+from mot_cli.counting.request import Request
 
 SIZE = (1000, 1000)
 DOOR = {"door": [[0.5, 0.2], [0.5, 0.8]]}
@@ -33,8 +36,17 @@ def totals(zones, *paths, fps=10):
     ]
     rows = np.array(sorted(rows, key=lambda row: row[-1]), float)
     table = Table(rows, ("person",), 1, max(map(len, paths)), SIZE, fps)
-    (found,) = RecordedCounting(Request(zones), table, "clip", None).totals().values()
+    counter = Counter(zones, table.classes, fps)
+    counter.update_table(table)
+    counter.finish()
+    (found,) = counter.counts.values()
     return found["person"]
+
+
+def recorded(request, table, start=None):
+    counting = counting_for(request, table.classes, table.fps, Recording("clip", "ab", first=table.first, start=start))
+    counting.update_table(table)
+    counting.finish()
 
 
 def sheet(path="counts.csv"):
@@ -79,21 +91,22 @@ def test_live_and_recorded_counts_agree(seed):
     seen = np.repeat(rng.random((frames // 20, 6)) < 0.6, 20, axis=0)
     rows = np.array([person(*places[at, who], who + 1, at + 1) for at, who in np.argwhere(seen)])
     table = Table(rows, ("person",), 1, frames, SIZE, 5)
-    RecordedCounting(Request(DOOR | ROOM, Path("recorded.csv"), every=7), table, "clip", NOON)
-    live = LiveCounting(Request(DOOR | ROOM, Path("counts.csv"), every=7), ["person"], 5, "clip")
+    recorded(Request(DOOR | ROOM, Path("recorded.csv"), every=7), table, NOON)
+    live = counting_for(Request(DOOR | ROOM, Path("counts.csv"), every=7), ["person"], 5, "clip")
     for number, some in table.by_frame():
-        live.see(some, SIZE, NOON + (number - 1) / 5, None)
-    live.close()
+        live.update(some, None, SIZE, (number - 1) / 5, NOON + (number - 1) / 5)
+    live.finish()
     assert sum(int(row["left"] or 0) + int(row["entries"] or 0) for row in sheet()) > 5
-    assert sheet() == [row | {"offset": "", "source": "clip"} for row in sheet("recorded.csv")]
+    own = dict.fromkeys(["offset", "source", "footage"])
+    assert [row | own for row in sheet()] == [row | own for row in sheet("recorded.csv")]
 
 
 def test_an_outage_is_not_nobody_and_a_restart_appends():
     def run(start):
-        live = LiveCounting(Request(ROOM, Path("counts.csv"), every=10, camera="=hall"), ["person"], 10, "rtsp://hall")
+        live = counting_for(Request(ROOM, Path("counts.csv"), every=10, camera="=hall"), ["person"], 10, "rtsp://hall")
         for seconds in [*np.arange(0, 5, 0.1), *np.arange(20, 30, 0.1)]:
-            live.see(np.array([person(600)] * int(seconds < 5)).reshape(-1, 9), SIZE, start + seconds, None)
-        live.close()
+            live.update(np.array([person(600)] * int(seconds < 5)).reshape(-1, 9), None, SIZE, seconds, start + seconds)
+        live.finish()
 
     run(NOON)
     with Path("counts.csv").open("a") as stream:
@@ -147,15 +160,14 @@ def test_the_command_takes_a_cameras_zones_and_never_doubles_a_recording(mot, wa
 def test_parts_of_a_recording_add_up_and_no_frame_is_counted_twice():
     def counted(first, last):
         table = Table(np.empty((0, 9)), ("person",), first, last, (100, 100), 10)
-        RecordedCounting(Request(DOOR, Path("counts.csv")), table, "clip#ab", None)
+        recorded(Request(DOOR, Path("counts.csv")), table)
         return [float(row["seconds_observed"]) for row in sheet()]
 
     counted(1, 100)
     assert counted(101, 150) == [10, 5]
-    assert counted(121, 200) == [10, 8]
+    assert counted(121, 200) == [10, 5, 5]
     assert counted(1, 200) == [20]
-    Path("counts.csv").write_text(Path("counts.csv").read_text().replace(":1-200", ""))  # it then stands for all frames
-    assert counted(301, 310) == [1]
+    assert counted(1, 50) == counted(120, 130) == [20]
 
 
 def test_a_videos_own_time_is_used_and_other_recordings_stay():

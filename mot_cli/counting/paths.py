@@ -1,0 +1,249 @@
+"""The compiled loop that follows each person's path through the zones, from their first box to their last."""
+
+import numpy as np
+
+from ..core.arrays import BOX_CLASS, BOX_SCORE, CLASS, ID, X1, X2, Y1, Y2
+from ..core.compiled import inlined, kernel
+from ..core.table import Basis
+from .people import earlier_box, has_gone, lost_person, move
+from .rules import end_path, pass_area, pass_line
+from .state import (
+    BOX_CLOCK,
+    BOX_KIND,
+    BOX_TIME,
+    DETECTIONS_END,
+    EVENTS,
+    FRAME_BASIS,
+    FRAME_TIME,
+    HEIGHT,
+    KIND,
+    LATE_SECONDS,
+    MEMORY_FIELDS,
+    NOW,
+    OBSERVED,
+    PEAK,
+    PEOPLE,
+    PERIOD,
+    PERSON_FIELDS,
+    PRESENCE,
+    SECONDS,
+    SETTLED,
+    SIGHTING_COLUMNS,
+    SIGHTINGS,
+    STRAYS,
+    TIME,
+    TRACKS_END,
+    WHO,
+    WIDTH,
+    Floats,
+    Indices,
+    Results,
+    X,
+    Y,
+)
+
+OUTAGE_SECONDS = 2.0  # a longer wait for a frame is time that was not observed
+STRAY_SCORE, STRAY_OVERLAP = 0.2, 0.4  # a stray is a detection with this score, and less overlap with every track
+MAX_STRAYS, MAX_TRACE = 4096, 128
+LOST = int(Basis.LOST)
+
+
+@kernel
+def follow(
+    frames: Floats,
+    first: int,
+    tracks: Floats,
+    detections: Floats,
+    corners: Floats,
+    bounds: Indices,
+    parts: Indices,
+    scene: Floats,
+    people: Floats,
+    memory: Floats,
+    strays: Floats,
+    spans: Floats,
+    tallies: Floats,
+    heat: Floats,
+    events: Floats,
+) -> int:
+    """Take the frames from `first` on, which lie in the last of `spans`. Returns the frame that found too little room.
+
+    Zone `z` has the `corners` from `bounds[z]` to `bounds[z + 1]`. `parts` says which classes are heads or faces.
+    `people` and `memory` have a row for each person, and `strays` the recent detections that no track took.
+    """
+    results, zones = Results(scene, spans, tallies, events), len(bounds) - 1
+    present, before = np.empty((zones, len(parts))), np.empty(PERSON_FIELDS)
+    path = np.empty((MAX_TRACE, SIGHTING_COLUMNS))  # a new track's sightings, the newest first
+    for index in range(first, len(frames)):
+        frame, now = frames[index], frames[index, FRAME_TIME]
+        start = int(frames[index - 1, TRACKS_END]) if index else 0
+        rows = tracks[start : start if frame[FRAME_BASIS] == LOST else int(frame[TRACKS_END])]
+        steps = scene[PEOPLE] + scene[STRAYS] + len(rows)
+        if scene[PEOPLE] + len(rows) > len(people) or scene[EVENTS] + 2 * zones * steps > len(events):
+            return index
+        _end_those_gone(now, corners, bounds, people, memory, results)
+        waited, scene[NOW] = now - scene[NOW], now
+        if frame[FRAME_BASIS] == LOST:
+            continue
+        weight = waited if 0 <= waited <= max(OUTAGE_SECONDS, 3 * scene[PERIOD]) else scene[PERIOD]
+        scene[OBSERVED] += weight
+        spans[-1, SECONDS + int(frame[FRAME_BASIS])] += weight
+        for zone in range(zones):
+            for kind in range(len(parts)):
+                present[zone, kind] = 0
+
+        # Known ids go first, so that a new one is only taken for someone who is missing from this frame.
+        slot, unknown = -1, 0
+        for turn in range(2):
+            for row in rows[: 0 if turn and not unknown else len(rows)]:
+                if not (row[ID] >= 0 and 0 <= row[CLASS] < len(parts) and _is_box(row)):
+                    continue
+                kind, slot = int(row[CLASS]), _find(people[: int(scene[PEOPLE])], row, slot + 1)
+                unknown += slot < 0
+                if (slot < 0) != turn:
+                    continue
+                _note(path[0], row, kind, scene)
+                length = 1
+                if turn:
+                    length = _trace_back(path, strays, parts[kind] > 0, scene)
+                    slot = _admit(row, path[length - 1], parts[kind] > 0, people, memory, scene)
+                person = people[slot]
+                for step in range(length - 1, -1, -1):
+                    if step and person[SIGHTINGS] and path[step, BOX_TIME] <= person[TIME]:
+                        continue
+                    _copy(person, before)
+                    move(person, path[step], parts[kind] > 0, scene)
+                    if not before[SIGHTINGS]:
+                        _copy(person, before)
+                        before[SIGHTINGS] = 0
+                    for zone in range(zones):
+                        shape, known = corners[bounds[zone] : bounds[zone + 1]], memory[slot, zone]
+                        if len(shape) == 2:
+                            pass_line(shape, zone, before, person, known, results)
+                        elif pass_area(shape, zone, before, person, known, 0.0 if step else weight, results):
+                            present[zone, kind] += step == 0
+                column = int(person[X] * scene[HEIGHT] / scene[WIDTH] * heat.shape[2])
+                heat[kind, int(person[Y] * heat.shape[1]), column] += weight
+
+        for zone in range(zones):
+            for kind in range(len(parts)):
+                tallies[-1, zone, kind, PRESENCE] += present[zone, kind] * weight
+                tallies[-1, zone, kind, PEAK] = max(tallies[-1, zone, kind, PEAK], present[zone, kind])
+        start = int(frames[index - 1, DETECTIONS_END]) if index else 0
+        _keep_strays(detections[start : int(frame[DETECTIONS_END])], rows, strays, scene)
+    return len(frames)
+
+
+@inlined
+def _end_those_gone(
+    now: float, corners: Floats, bounds: Indices, people: Floats, memory: Floats, results: Results
+) -> None:
+    scene, kept, oldest = results.scene, 0, now
+    for slot in range(int(scene[PEOPLE])):
+        if has_gone(people[slot], now, scene):
+            for zone in range(len(bounds) - 1):
+                end_path(corners[bounds[zone] : bounds[zone + 1]], zone, people[slot], memory[slot, zone], results)
+            continue
+        if kept < slot:
+            _copy(people[slot], people[kept])
+            for zone in range(len(bounds) - 1):
+                _copy(memory[slot, zone], memory[kept, zone])
+        oldest = min(oldest, people[kept, TIME])
+        kept += 1
+    scene[PEOPLE], scene[SETTLED] = kept, min(oldest - LATE_SECONDS, now - _trace_seconds(scene))
+
+
+@inlined
+def _find(people: Floats, row: Floats, likely: int) -> int:
+    """The person with a row's id and class, or -1. Rows mostly keep their order, so the search starts at `likely`."""
+    for tried in range(len(people)):
+        slot = (likely + tried) % len(people)
+        if people[slot, WHO] == row[ID] and people[slot, KIND] == row[CLASS]:
+            return slot
+    return -1
+
+
+@inlined
+def _admit(row: Floats, first: Floats, part: bool, people: Floats, memory: Floats, scene: Floats) -> int:
+    """The slot for a new id, whose first sighting is `first`: that of someone who was lost there, or a new one."""
+    fresh = int(scene[PEOPLE])
+    for field in range(PERSON_FIELDS):
+        people[fresh, field] = 0
+    people[fresh, KIND] = row[CLASS]
+    move(people[fresh], first, part, scene)
+    slot = lost_person(people[:fresh], people[fresh], scene[NOW])
+    if slot < 0:
+        slot, people[fresh, SIGHTINGS] = fresh, 0
+        scene[PEOPLE] += 1
+        for zone in range(memory.shape[1]):
+            for field in range(MEMORY_FIELDS):
+                memory[fresh, zone, field] = 0
+    people[slot, WHO] = row[ID]
+    return slot
+
+
+@inlined
+def _trace_back(path: Floats, strays: Floats, part: bool, scene: Floats) -> int:
+    """Trackers report a track only once it is confirmed, so add its first boxes. Returns the path's length."""
+    length = 1
+    while length < len(path):
+        at = earlier_box(strays[: int(scene[STRAYS])], path[length - 1], part, scene[PERIOD])
+        if at < 0 or scene[NOW] - strays[at, BOX_TIME] > _trace_seconds(scene):
+            break
+        _copy(strays[at], path[length])
+        strays[at, BOX_KIND] = -1  # so that no other track has it too
+        length += 1
+    return length
+
+
+@inlined
+def _keep_strays(detections: Floats, rows: Floats, strays: Floats, scene: Floats) -> None:
+    """Forget the old strays, and add this frame's."""
+    count, old = int(scene[STRAYS]), 0
+    while old < count and scene[NOW] - strays[old, BOX_TIME] > _trace_seconds(scene):
+        old += 1
+    if 2 * old > count or count + len(detections) > len(strays):
+        old = max(old, min(count + len(detections) - len(strays), count))
+        for at in range(old, count):
+            _copy(strays[at], strays[at - old])
+        count -= old
+    for box in detections:
+        if box[BOX_SCORE] >= STRAY_SCORE and count < len(strays) and _is_box(box) and not _is_tracked(box, rows):
+            _note(strays[count], box, box[BOX_CLASS], scene)
+            count += 1
+    scene[STRAYS] = count
+
+
+@inlined
+def _is_tracked(box: Floats, rows: Floats) -> bool:
+    """By overlap and not by a row's DETECTION, which no longer fits once classes or weak boxes have been left out."""
+    for row in rows:
+        width = min(row[X2], box[X2]) - max(row[X1], box[X1])
+        if width > 0 and row[CLASS] == box[BOX_CLASS] and row[ID] >= 0:
+            shared = width * (min(row[Y2], box[Y2]) - max(row[Y1], box[Y1]))
+            both = (row[X2] - row[X1]) * (row[Y2] - row[Y1]) + (box[X2] - box[X1]) * (box[Y2] - box[Y1])
+            if shared > STRAY_OVERLAP * (both - shared):
+                return True
+    return False
+
+
+@inlined
+def _trace_seconds(scene: Floats) -> float:
+    return max(LATE_SECONDS, 3.5 * scene[PERIOD])
+
+
+@inlined
+def _is_box(box: Floats) -> bool:
+    return 0 <= box[X2] - box[X1] < np.inf and 0 <= box[Y2] - box[Y1] < np.inf
+
+
+@inlined
+def _note(sighting: Floats, box: Floats, kind: float, scene: Floats) -> None:
+    _copy(box[:BOX_KIND], sighting)
+    sighting[BOX_KIND], sighting[BOX_TIME], sighting[BOX_CLOCK] = kind, scene[NOW], scene[OBSERVED]
+
+
+@inlined
+def _copy(source: Floats, target: Floats) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]

@@ -1,0 +1,133 @@
+"""Compiled judgements about one person: where they stand, how long to wait for them, and who a newcomer is."""
+
+import math
+
+from ..core.arrays import X1, X2, Y1, Y2
+from ..core.compiled import inlined
+from .state import (
+    AT_EDGE,
+    BOX_CLOCK,
+    BOX_KIND,
+    BOX_TIME,
+    CLOCK,
+    HEIGHT,
+    KIND,
+    MARGIN,
+    PERIOD,
+    SIGHTINGS,
+    SPEED_X,
+    SPEED_Y,
+    STILL_SINCE,
+    STILL_X,
+    STILL_Y,
+    TIME,
+    USUAL_HEIGHT,
+    USUAL_WIDTH,
+    WIDTH,
+    Floats,
+    X,
+    Y,
+)
+
+BODY_MARGIN, PART_MARGIN = 0.2, 1.25  # in box heights; either is about 30 cm
+LOST_SECONDS = 5.0  # someone who is unseen for longer has gone
+STILL_LOST_SECONDS = 30.0  # someone who kept still is waited for twice as long as they did, up to this
+GONE_SECONDS = 0.3  # someone who was walking out of the picture has gone after this
+REACH = 5.0  # in margins: a track that starts this near to where someone was lost is that person
+SMOOTHING_SECONDS = 0.5
+CUT_SHORT = 0.87  # a box with less than this of its usual height, at its usual width, has lost its legs
+FORGET_HEIGHTS = 10.0  # no obstacle is this long, so a box that stays short over such a walk is whole
+EDGE = 1e-6
+
+
+@inlined
+def move(person: Floats, sighting: Floats, part: bool, scene: Floats) -> None:
+    """Put a person where a box shows them: a body on the middle of its lower edge, and a head at its centre."""
+    scale, aspect = 1 / scene[HEIGHT], scene[WIDTH] / scene[HEIGHT]
+    left, top, right, bottom = sighting[X1] * scale, sighting[Y1] * scale, sighting[X2] * scale, sighting[Y2] * scale
+    width, height, seconds = right - left, bottom - top, sighting[BOX_TIME] - person[TIME]
+    x, y = (left + right) / 2, (top + bottom) / 2 if part else bottom
+    weight = seconds / (seconds + SMOOTHING_SECONDS) if person[SIGHTINGS] else 1.0
+    learnt = weight
+    if not part and height < CUT_SHORT * person[USUAL_HEIGHT] * min(width / person[USUAL_WIDTH], 1.0):
+        # The feet are somewhere between the box's lower edge and a whole height below its top, so they move no more
+        # than that demands. This holds for someone who sits down as for someone behind a counter.
+        y = max(min(person[Y], top + person[USUAL_HEIGHT]), bottom)
+        walked = math.hypot(person[SPEED_X], person[SPEED_Y]) * seconds
+        learnt = min(walked / (FORGET_HEIGHTS * person[USUAL_HEIGHT]), weight)
+    person[USUAL_WIDTH] += learnt * (width - person[USUAL_WIDTH])
+    person[USUAL_HEIGHT] += learnt * (height - person[USUAL_HEIGHT])
+
+    x, y = min(max(x, EDGE * aspect), (1 - EDGE) * aspect), min(max(y, EDGE), 1 - EDGE)
+    margin = (PART_MARGIN if part else BODY_MARGIN) * height
+    if person[SIGHTINGS] and seconds > 0:
+        weight = max(weight, 1 / person[SIGHTINGS])
+        person[SPEED_X] += weight * ((x - person[X]) / seconds - person[SPEED_X])
+        person[SPEED_Y] += weight * ((y - person[Y]) / seconds - person[SPEED_Y])
+    if not person[SIGHTINGS] or math.hypot(x - person[STILL_X], y - person[STILL_Y]) > 2 * margin:
+        person[STILL_X], person[STILL_Y], person[STILL_SINCE] = x, y, sighting[BOX_TIME]
+    person[X], person[Y], person[MARGIN] = x, y, margin
+    person[AT_EDGE] = min(left, top, aspect - right, 1 - bottom) < margin
+    person[TIME], person[CLOCK] = sighting[BOX_TIME], sighting[BOX_CLOCK]
+    person[SIGHTINGS] += 1
+
+
+@inlined
+def has_gone(person: Floats, now: float, scene: Floats) -> bool:
+    """Whether someone has been unseen for too long to be waited for."""
+    unseen = now - person[TIME]
+    if unseen <= max(GONE_SECONDS, 1.5 * scene[PERIOD]):
+        return False
+    still = person[TIME] - person[STILL_SINCE]
+    if person[AT_EDGE] and still < 1.5 and _walked_out(person, unseen, scene):
+        return True
+    return unseen > max(LOST_SECONDS, 3 * scene[PERIOD], min(2 * still, STILL_LOST_SECONDS))
+
+
+@inlined
+def _walked_out(person: Floats, unseen: float, scene: Floats) -> bool:
+    """Whether their pace has taken them out of the picture, from within a margin of its edge."""
+    x, y = person[X] + person[SPEED_X] * unseen, person[Y] + person[SPEED_Y] * unseen
+    aspect, margin = scene[WIDTH] / scene[HEIGHT], person[MARGIN]
+    sideways = (x < 0 and person[X] < margin) or (x > aspect and person[X] > aspect - margin)
+    return sideways or (y < 0 and person[Y] < margin)
+
+
+@inlined
+def lost_person(people: Floats, newcomer: Floats, now: float) -> int:
+    """Who a new track is, or -1. Nobody appears out of thin air, so a new id need not cut a path in two."""
+    nearest, reach = -1, REACH * newcomer[MARGIN]
+    for slot in range(len(people)):
+        person = people[slot]
+        if person[KIND] != newcomer[KIND] or person[TIME] >= now:
+            continue
+        distance = math.hypot(person[X] - newcomer[X], person[Y] - newcomer[Y])
+        if newcomer[AT_EDGE]:  # people do appear there, so only someone who kept still in that very place will do
+            if person[TIME] - person[STILL_SINCE] < LOST_SECONDS or distance > newcomer[MARGIN]:
+                continue
+        elif newcomer[TIME] - person[TIME] > LOST_SECONDS:
+            distance *= REACH / 2
+        if distance < reach:
+            nearest, reach = slot, distance
+    return nearest
+
+
+@inlined
+def earlier_box(strays: Floats, later: Floats, part: bool, period: float) -> int:
+    """Which of the detections that no track took shows the same person just before `later`, or -1."""
+    height = later[Y2] - later[Y1]
+    margin = (PART_MARGIN if part else BODY_MARGIN) * height
+    nearest, least = -1, 1.0
+    for at in range(len(strays) - 1, -1, -1):
+        stray = strays[at]
+        seconds = later[BOX_TIME] - stray[BOX_TIME]
+        if seconds > max(0.5, 2.5 * period) or (nearest >= 0 and stray[BOX_TIME] < strays[nearest, BOX_TIME]):
+            break
+        if seconds <= 0 or stray[BOX_KIND] != later[BOX_KIND] or not 0.75 < (stray[Y2] - stray[Y1]) / height < 1.33:
+            continue
+        across = (stray[X1] + stray[X2] - later[X1] - later[X2]) / 2
+        # The allowance is a margin for the detector's noise, and the way that a brisk walker covers.
+        distance = math.hypot(across, stray[Y2] - later[Y2]) / (margin * min(1 + 7 * seconds, 7.0))
+        if distance < least:
+            nearest, least = at, distance
+    return nearest

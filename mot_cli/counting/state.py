@@ -1,0 +1,48 @@
+"""The arrays that the counter's compiled code works on, and the names of their columns.
+
+Places are in heights of the picture, from its top left. Times are seconds on the source's own clock.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+LATE_SECONDS = 2.0  # no event is dated more than this before the last sighting that preceded its decision
+
+# A frame: its time, its `Basis`, and where its rows of tracks and of detections end.
+FRAME_TIME, FRAME_BASIS, TRACKS_END, DETECTIONS_END, FRAME_COLUMNS = range(5)
+# The scene. OBSERVED sums the seconds that frames covered, and no later event will be dated before SETTLED.
+PERIOD, WIDTH, HEIGHT, NOW, OBSERVED, SETTLED, PEOPLE, STRAYS, EVENTS, SCENE_FIELDS = range(10)
+# A person at their last sighting. CLOCK is the scene's OBSERVED then, and MARGIN how far past a line they must go.
+WHO, KIND, SIGHTINGS, TIME, CLOCK, X, Y, MARGIN, AT_EDGE, SPEED_X, SPEED_Y = range(11)
+# Their box as it is when nothing cuts it short, and where and since when they have kept still.
+USUAL_WIDTH, USUAL_HEIGHT, STILL_X, STILL_Y, STILL_SINCE, PERSON_FIELDS = range(11, 17)
+# A sighting is a box in pixels, followed by these.
+BOX_KIND, BOX_TIME, BOX_CLOCK, SIGHTING_COLUMNS = range(4, 8)
+# What is remembered of a person at a line, or in an area.
+SIDE, FARTHEST, NET, CROSSED = range(4)
+VISITING, VISITOR, ENTERED, LEFT, MEMORY_FIELDS = range(4, 9)
+# A zone's figures for one class. The first four are also the kinds of event.
+# FORWARD is towards the right hand of someone who walks along a line from its first point.
+FORWARD, BACKWARD, ENTRIES, EXITS, DWELL, PRESENCE, LONGEST, PEAK, FIGURES = range(9)
+SUMS, MAXIMA = slice(LONGEST), slice(LONGEST, FIGURES)
+# An interval: its start and end, and then the seconds of it that were observed on each `Basis`.
+START, END, SECONDS = range(3)
+SPAN_COLUMNS = SECONDS + 3
+# An event.
+EVENT_TIME, EVENT_ZONE, EVENT_CLASS, EVENT_ID, EVENT_KIND, EVENT_DWELL, EVENT_INTERVAL, EVENT_COLUMNS = range(8)
+
+
+class Results(NamedTuple):
+    """Where the rules put what they find."""
+
+    scene: Floats
+    spans: Floats
+    """The intervals that are still open, the oldest first."""
+    tallies: Floats
+    """By open interval, zone, class and figure."""
+    events: Floats
