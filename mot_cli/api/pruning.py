@@ -5,7 +5,7 @@ from ..compression.pruning.cost import LANES, Cost
 from ..compression.pruning.refit import refit
 from ..compression.pruning.rewrites import ready_to_refit, trim_kernels, use_relu
 from ..compression.pruning.survey import Ranking, Survey
-from ..training.cascade_examples import Drills
+from ..training.cascade_examples import CascadeExamples as Drills
 
 __all__ = [
     "LANES",

@@ -1,13 +1,12 @@
 """Quantization. Importing this imports ONNX; only a call of `qat` or `why_no_qat` imports torch."""
 
-from collections.abc import Sequence
-
 from ..compression.quantization.execution import Execution, execution
 from ..compression.quantization.mixed import mixtures
 from ..compression.quantization.ptq import Quantization, assembled, ptq, requantize
 from ..contracts.compressor import Job
 from ..core.errors import MotError
 from ..core.extras import require_extra
+from ..core.model import Model
 
 __all__ = ["Execution", "Quantization", "assembled", "execution", "mixtures", "ptq", "qat", "requantize", "why_no_qat"]
 
@@ -20,14 +19,13 @@ def qat(job: Job, start: Quantization, steps: int) -> Quantization:
     return train(job, start, steps)
 
 
-def why_no_qat(starts: Sequence[Quantization]) -> str | None:
-    """What keeps `qat` from running on these: a missing extra, or an operator that training lacks."""
+def why_no_qat(model: Model) -> str | None:
+    """What keeps `qat` from running on this model: a missing extra, or an operator that training lacks."""
     try:
         require_extra("train", "it")
-        from ..training.network import Network
+        from ..training.network import check_trainable
 
-        for start in starts:
-            Network(start.layout.graph.to_bytes())
+        check_trainable(model)
     except MotError as error:
         return str(error)
     return None

@@ -1,8 +1,10 @@
-"""Graphs as torch modules, and the loop that trains them. Importing this imports torch."""
+"""Graphs as torch modules, and the loop that trains them. This imports torch, so it needs the `train` extra."""
 
-from ..contracts.course import Batch, Course
-from ..training.examples import Lesson, Lessons
-from ..training.network import Network
+from ..contracts.cascade_training import Batch
+from ..contracts.cascade_training import CascadeTraining as Course
+from ..training.examples import Example as Lesson
+from ..training.examples import Mosaics as Lessons
+from ..training.network import Network, check_trainable
 from ..training.recovery import BATCH, recover
 
-__all__ = ["BATCH", "Batch", "Course", "Lesson", "Lessons", "Network", "recover"]
+__all__ = ["BATCH", "Batch", "Course", "Lesson", "Lessons", "Network", "check_trainable", "recover"]

@@ -13,7 +13,7 @@ from ..models.predictions import confident, detections
 BUDGET_WITH_LABELS, BUDGET_WITHOUT = 0.02, 0.03
 
 
-class Judge:
+class HeldOutAccuracy:
     """Scores a model on each source's held-out frames: by their labels if they have them, else by agreement."""
 
     def __init__(self, original: Model, data: Sequence[Footage], max_drop: float | None = None) -> None:

@@ -13,7 +13,7 @@ from ..datasets.data import Data, find_data
 from ..engines.selection import latency
 from ..models.lossless import rewritten
 from ..training.footage import load_footage
-from .budget import Judge
+from .budget import HeldOutAccuracy
 from .calls import record_calls, spread_over
 
 RECORDED_FRAMES = 64  # of a cascade's calls
@@ -41,7 +41,7 @@ def make_job(
         model = rewritten(model, model.classes, sorted(sizes))
     original = model.original or model
     family = registry.load("detector", model.detector)
-    judge = Judge(original, footage, max_drop)
+    judge = HeldOutAccuracy(original, footage, max_drop)
     calls = {}
     if set(model.graphs) != {MAIN}:
         calls = record_calls(family(model, family.Options()), spread_over(footage, RECORDED_FRAMES), seed)

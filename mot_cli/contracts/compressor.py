@@ -95,6 +95,9 @@ class Compressor(Plugin, ABC):
     @abstractmethod
     def run(self, job: Job) -> Outcome: ...
 
+    def check(self, model: Model) -> None:
+        """Raise MotError for a model that `run` would refuse. The stage asks before it loads any footage."""
+
     @property
     def trains(self) -> bool:
         """Whether it needs torch under these options. Without the `train` extra, the stage then fails at once."""

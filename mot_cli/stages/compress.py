@@ -60,6 +60,7 @@ def compress(
     compressor = create_compressor(name, values)
     digest = models.require(model, record, context)
     before = models.load(digest, context)
+    before.check_changeable("compressed")
     kept = models.classes_for(before, classes, record, context)
     labels = bool(context.setting("labels", labels, record))
     max_drop = context.setting("max_drop", max_drop, record)
@@ -72,7 +73,9 @@ def compress(
         from ..models.lossless import rewritten
 
         start = time.perf_counter()
-        job = make_job(rewritten(before.as_float(), kept, []), sources, labels, max_drop, context.seed, rules)
+        given_model = rewritten(before.as_float(), kept, [])
+        compressor.check(given_model)
+        job = make_job(given_model, sources, labels, max_drop, context.seed, rules)
         outcome = compressor.run(replace(job, enforced=enforce))
         verdict = job.judge(outcome.model)
         if enforced and not verdict.ok:

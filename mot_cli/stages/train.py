@@ -60,6 +60,8 @@ def train(
         raise MotError("--variant is for an architecture that starts from random weights; leave it out")
     parent = None if architecture else models.require(model, record, context)
     before = models.load(parent, context).as_float() if parent else None
+    if before:
+        before.check_changeable("trained")
     family = before.detector if before else str(architecture)
     if "crop" in given and registry.load("detector", family).course():
         raise MotError(f"{family} learns from windows of its networks' own sizes; leave out --crop")
@@ -137,18 +139,21 @@ def _fit(
     import numpy as np
 
     from ..core.arrays import BOX_COLUMNS
+    from ..engines.selection import REFERENCE
     from ..metrics.ap import average_precision
     from ..models.predictions import detections
     from ..steps.detector import frame_detector
-    from ..training.checkpoints import best_device
+    from ..training.cascade import train_cascade
     from ..training.corpus import MAX_HELD_OUT, Corpus
-    from ..training.fitting import fit
     from ..training.footage import spread
-    from ..training.stagewise import fit_stagewise
+    from ..training.loop import best_device
+    from ..training.network import check_trainable
+    from ..training.single_graph import train_graph
 
+    check_trainable(model)
     guide, family = None, registry.load("detector", model.detector)
     if teacher and not all(source.labels for source in (*sources, *checks)):
-        guide = frame_detector(teacher, chosen_classes(teacher, model.classes), {}, "onnxruntime")
+        guide = frame_detector(teacher, chosen_classes(teacher, model.classes), {}, REFERENCE)
     with tempfile.TemporaryDirectory(prefix="mot-train-") as spool:
         corpus = Corpus(model.preprocess, plan.zoom, len(model.classes), guide, Path(spool), family.embeds)
         for source in sources:
@@ -162,11 +167,12 @@ def _fit(
         def validate(candidate: Model) -> dict[str, float]:
             return average_precision(detections(candidate, held_out), *zip(*truth, strict=True))
 
-        if course := family.course():
-            lessons = course(held_out, teacher, best_device())
-            trained, steps = fit_stagewise(model, lessons, corpus.portion, plan, context.seed, checkpoint)
+        if cascade := family.course():
+            training = cascade(held_out, teacher, best_device())
+            trained, steps = train_cascade(model, training, corpus.portion, plan, context.seed, checkpoint)
             return trained, steps, validate(trained)
-        return fit(model, corpus.draw, validate, plan, context.seed, checkpoint, list(map(len, corpus.identities)))
+        identities = list(map(len, corpus.identities))
+        return train_graph(model, corpus.draw, validate, plan, context.seed, checkpoint, best_device(), identities)
 
 
 def _members(path: Path) -> list[Path]:

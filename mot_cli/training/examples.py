@@ -29,7 +29,7 @@ NO_BOXES = np.zeros((0, 6))
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Example:
     image: Image
     maps: list[Tensor]
     """The teacher's, where it teaches."""
@@ -37,12 +37,12 @@ class Lesson:
     ignored: Boxes
 
 
-class Lessons:
+class Mosaics:
     """For students with the input size of `model`. Targets are labels if `job.labels`, else the original's maps."""
 
     def __init__(self, job: Job, model: Model) -> None:
         if set(model.graphs) != {MAIN}:
-            raise MotError(f"the {model.detector} model has several graphs; teach each with `Drills`")
+            raise MotError(f"the {model.detector} model has several graphs; teach each with `api.pruning.Drills`")
         self.steps = model.preprocess
         self.detector = job.detector(model, job.detector.Options())
         self.labelled = job.labels
@@ -58,24 +58,24 @@ class Lessons:
         self._teacher = open_engine(teacher.graphs[MAIN])
         self._objects: dict[int, Boxes] = {}
 
-    def batch(self, size: int) -> list[Lesson]:
-        return [self._lesson() for _ in range(size)]
+    def batch(self, size: int) -> list[Example]:
+        return [self._example() for _ in range(size)]
 
-    def inputs(self, batch: list[Lesson]) -> torch.Tensor:
-        return torch.from_numpy(to_tensor(np.stack([lesson.image for lesson in batch]), self.steps))
+    def inputs(self, batch: list[Example]) -> torch.Tensor:
+        return torch.from_numpy(to_tensor(np.stack([example.image for example in batch]), self.steps))
 
-    def loss(self, maps: list[torch.Tensor], batch: list[Lesson]) -> torch.Tensor:
+    def loss(self, maps: list[torch.Tensor], batch: list[Example]) -> torch.Tensor:
         loss = torch.zeros(())
         if self.labelled:
             loss = self.detector.label_loss(maps, [one.labels for one in batch], [one.ignored for one in batch])
         if self.taught:
-            levels = zip(*(lesson.maps for lesson in batch), strict=True)
+            levels = zip(*(example.maps for example in batch), strict=True)
             loss = loss + self.detector.distillation_loss(maps, [torch.from_numpy(np.concatenate(x)) for x in levels])
         return loss
 
-    def _lesson(self) -> Lesson:
+    def _example(self) -> Example:
         image, labels, ignored = self._plain() if self.random.random() < PLAIN_SHARE else self._mosaic()
-        return Lesson(image, self._teach(image) if self.taught else [], labels, ignored)
+        return Example(image, self._teach(image) if self.taught else [], labels, ignored)
 
     def _teach(self, image: Image) -> list[Tensor]:
         return [level.copy() for level in self._teacher(to_tensor(image, self.steps))]

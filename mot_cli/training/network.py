@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import onnx
 import torch
@@ -10,21 +9,23 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..core.advice import TEACH_INSTEAD
 from ..core.errors import MotError
-from ..engines.selection import open_engine
-from ..graph.edit import STANDARD_DOMAINS, Graph
-from .operators import OPERATORS
+from ..core.model import Model
+from ..graph.edit import STANDARD_DOMAINS
+from .operators import OPERATORS, READ_IN_PYTHON, Attributes
 
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu", "BatchNormalization")
 """The operators whose second and third inputs are trained. All other constants stay as they are."""
-_PLANAR = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")  # their torch forms here are for 2-D maps alone
+_PLANAR = ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
+"""Their torch forms here are for 2-D maps alone, but Conv takes a row too."""
 
 
 @dataclass
 class Step:
     operator: str
     function: Callable[..., Tensor | Sequence[Tensor]]
-    attributes: Mapping[str, Any]
+    attributes: Attributes
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
 
@@ -47,7 +48,42 @@ class Network(torch.nn.Module):
         self.steps = _steps(self.graph)
         self.wrappers: dict[str, Callable[[Tensor], Tensor]] = {}
         self._owned = torch.nn.ModuleList([torch.nn.ParameterList(self.weights.values())])
+        self.device = torch.device("cpu")
         self._plan: list[tuple[Step, list[str]]] | None = None
+
+    def move_to(self, device: torch.device) -> "Network":
+        """Move the weights, the constants and any wrappers that are modules. Do so before making an optimizer.
+
+        Constants that an operator reads into Python, such as axes, stay on the CPU, where that costs no wait.
+        """
+        if device == self.device:
+            return self
+        computed = {
+            name for step in self.steps for name in step.inputs[: 1 if step.operator in READ_IN_PYTHON else None]
+        }
+        settings = {name for step in self.steps for name in step.inputs} - computed
+        self.constants = {
+            name: value if name in settings else value.to(device) for name, value in self.constants.items()
+        }
+        self.weights = {
+            name: torch.nn.Parameter(weight.detach().to(device), weight.requires_grad)
+            for name, weight in self.weights.items()
+        }
+        self._owned[0] = torch.nn.ParameterList(self.weights.values())
+        for wrapper in self._owned[1:]:
+            wrapper.to(device)
+        self.device = device
+        return self
+
+    def freeze(self, count: int) -> "Network":
+        """Leave all that comes before the convolution after the first `count` as it is."""
+        convolutions = [index for index, step in enumerate(self.steps) if step.operator == "Conv"]
+        if count >= len(convolutions):
+            raise MotError(f"--freeze {count} leaves nothing to train: the model has {len(convolutions)} convolutions")
+        for step in self.steps[: convolutions[count]]:
+            for name in self.weights.keys() & set(step.inputs):
+                self.weights[name].requires_grad_(False)
+        return self
 
     def wrap(self, name: str, wrapper: Callable[[Tensor], Tensor]) -> None:
         """Pass a tensor through `wrapper` once a call, before anything reads it.
@@ -95,19 +131,32 @@ class Network(torch.nn.Module):
         return graph
 
 
+def check_trainable(model: Model) -> None:
+    """Refuse a model that has an operator which training lacks. It takes one pass over two blank images."""
+    for graph in model.as_float().graphs.values():
+        network = Network(graph)
+        given = next(value for value in network.graph.graph.input if value.name == network.input)
+        with torch.no_grad():
+            network(torch.zeros(2, *(side.dim_value for side in given.type.tensor_type.shape.dim[1:])))
+
+
 def _run(step: Step, values: Mapping[str, Tensor]) -> Sequence[Tensor]:
     try:
         results = step.function(step.attributes, *(values[name] if name else None for name in step.inputs))
     except NotImplementedError as reason:
         raise _untrainable(step.operator, step.outputs[0], str(reason)) from None
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, IndexError) as error:  # as from a graph whose shapes hold for one image only
+        raise _untrainable(step.operator, step.outputs[0], str(error).partition("\n")[0]) from error
     return (results,) if isinstance(results, Tensor) else results
 
 
 def _untrainable(operator: str, output: str, reason: str) -> MotError:
     return MotError(
         f"cannot train through the {operator} operator that makes {output!r}: {reason}; "
-        "export the model without it, or do without training: `mot quantize --method ptq`, "
-        "`mot prune --criterion l2 --strategy uniform --recovery none`"
+        "the model can only be compressed by `mot quantize --method ptq` or `mot prune --criterion l2 --strategy "
+        f"uniform --recovery none`. As it cannot be trained, {TEACH_INSTEAD}"
     )
 
 
@@ -118,44 +167,26 @@ def _steps(graph: onnx.ModelProto) -> list[Step]:
         for value in (*body.input, *body.value_info, *body.output)
     }
     opset = next(entry.version for entry in graph.opset_import if entry.domain in STANDARD_DOMAINS)
+    read = {name for node in body.node for name in node.input if name} | {value.name for value in body.output}
+    made = {name for node in body.node for name in node.output if name}
     steps = []
     for node in body.node:
         function = OPERATORS.get(node.op_type) if node.domain in STANDARD_DOMAINS else None
-        if node.op_type in _PLANAR and len(shapes.get(node.input[0], ())) != 4:
-            function = None
+        if function is None:
+            raise _untrainable(node.op_type, node.output[0], "its gradient is unknown")
+        axes = len(shapes.get(node.input[0], ()))
+        if node.op_type in _PLANAR and axes != 4 and (node.op_type, axes) != ("Conv", 3):
+            raise _untrainable(node.op_type, node.output[0], "its input is not a 2-D map")
+        if node.op_type in READ_IN_PYTHON and made.intersection(node.input[1:]):
+            raise _untrainable(node.op_type, node.output[0], "its settings are computed")
+        if node.op_type != "Split" and read.intersection(node.output[1:]):
+            raise _untrainable(node.op_type, node.output[0], "a further output of it is used")
         attributes = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
         attributes = {name: value.decode() if isinstance(value, bytes) else value for name, value in attributes.items()}
         attributes |= {"opset": opset, "outputs": len(node.output)}
         attributes |= {"shape_in": shapes.get(node.input[0]), "shape_out": shapes.get(node.output[0])}
-        steps.append(
-            Step(
-                node.op_type,
-                function or _opaque(graph, node, shapes),
-                attributes,
-                tuple(node.input),
-                tuple(node.output),
-            )
-        )
+        steps.append(Step(node.op_type, function, attributes, tuple(node.input), tuple(node.output)))
     return steps
-
-
-def _opaque(source: onnx.ModelProto, node: onnx.NodeProto, shapes: Mapping[str, Any]) -> Callable[..., Tensor]:
-    """An unknown operator that keeps its input's shape runs on an engine, and gradients pass it unchanged."""
-    graph, given = Graph(source), node.input[0]
-    alone = len(node.output) == 1 and all(name in graph.constants for name in node.input[1:] if name)
-    if not alone or not shapes.get(given) or shapes[given] != shapes.get(node.output[0]):
-        raise _untrainable(node.op_type, node.output[0], "it has no torch form")
-    graph.cut(node.output, [given])
-    graph.shapes |= dict.fromkeys((given, node.output[0]), shapes[given])
-    engine = open_engine(graph.to_bytes())
-
-    def run(_: object, x: Tensor, *constants: Tensor) -> Tensor:
-        if x.shape[1:] != shapes[given][1:]:
-            raise NotImplementedError("it has no torch form, so it takes only the graph's own input size")
-        parts = [torch.tensor(engine(part.numpy())[0]) for part in x.detach().float().contiguous().split(1)]
-        return torch.cat(parts).to(x.dtype) + (x - x.detach())
-
-    return run
 
 
 def _fuse_gates(steps: list[Step], observed: set[str]) -> list[Step]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
+from onnx import TensorProto
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -29,6 +30,10 @@ def padding(at: Attributes, x: Tensor, kernel: Sequence[int]) -> list[int]:
 
 
 def _conv(at: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if x.ndim == 3:  # as a map of one row
+        flat = {name: (1, *at[name]) for name in ("strides", "dilations") if name in at}
+        before, after = at.get("pads", (0, 0))
+        return _conv({**at, **flat, "pads": (0, before, 0, after)}, x[:, :, None], weight[:, :, None], bias)[:, :, 0]
     top, left, bottom, right = padding(at, x, weight.shape[2:])
     if (top, left) != (bottom, right):
         x, top, left = F.pad(x, (left, right, top, bottom)), 0, 0
@@ -61,6 +66,8 @@ def _average_pool(at: Attributes, x: Tensor) -> Tensor:
     top, left, bottom, right = padding(at, x, at["kernel_shape"])
     if (top, left) != (bottom, right):
         raise NotImplementedError("its padding is uneven")
+    if max(at.get("dilations", (1, 1))) > 1:
+        raise NotImplementedError("it is dilated")
     flags = bool(at.get("ceil_mode", 0)), bool(at.get("count_include_pad", 0))
     return F.avg_pool2d(x, at["kernel_shape"], at.get("strides", (1, 1)), (top, left), *flags)
 
@@ -77,7 +84,7 @@ def _resize(at: Attributes, x: Tensor, *_: Tensor | None) -> Tensor:
             return F.interpolate(x, size, mode="nearest")
         if centred and rounding.startswith("round") and all(factor.is_integer() for factor in factors):
             return F.interpolate(x, size, mode="nearest")
-    if mode == "linear" and (centred or grid == "align_corners"):
+    if mode == "linear" and not at.get("antialias") and (centred or grid == "align_corners"):
         return F.interpolate(x, size, mode="bilinear", align_corners=not centred)
     raise NotImplementedError(f"it samples {mode}, {grid}")
 
@@ -110,6 +117,8 @@ def _slice(at: Attributes, x: Tensor, *given: Tensor | None) -> Tensor:
     assert starts is not None and ends is not None
     index = [slice(None)] * x.ndim
     for start, end, axis, step in zip(starts, ends, axes or range(x.ndim), steps or [1] * x.ndim, strict=False):
+        if step < 0:
+            raise NotImplementedError("it goes backwards")
         index[axis] = slice(start, min(end, _MAX_INDEX), step)
     return x[tuple(index)]
 
@@ -134,23 +143,66 @@ def _clip(at: Attributes, x: Tensor, low: Tensor | None = None, high: Tensor | N
 
 
 def _pad(
-    at: Attributes, x: Tensor, pads: Tensor | None = None, value: Tensor | None = None, axes: Any = None
+    at: Attributes, x: Tensor, pads: Tensor | None = None, value: Tensor | None = None, axes: Tensor | None = None
 ) -> Tensor:
-    if axes is not None or at.get("mode", "constant") != "constant":
-        raise NotImplementedError("it is not a constant on every axis")
+    if axes is not None:
+        raise NotImplementedError("it names its axes")
     sizes = _listed(at, "pads", pads) or []
     last_first = [sizes[axis + side] for axis in reversed(range(x.ndim)) for side in (0, x.ndim)]
+    if (mode := str(at.get("mode", "constant"))) != "constant":
+        if x.ndim != 4 or any(last_first[4:]):
+            raise NotImplementedError(f"it pads more than a map's sides, in mode {mode}")
+        return F.pad(x, last_first[:4], {"edge": "replicate", "wrap": "circular"}.get(mode, mode))
     return F.pad(x, last_first, value=at.get("value", 0.0) if value is None else value.item())
 
 
-def _softmax(at: Attributes, x: Tensor) -> Tensor:
-    if at["opset"] >= 13:
-        return x.softmax(at.get("axis", -1))
-    return x.flatten(at.get("axis", 1)).softmax(-1).reshape(x.shape)
+def _softmax(function: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
+    def run(at: Attributes, x: Tensor) -> Tensor:
+        if at["opset"] >= 13:
+            return function(x, at.get("axis", -1))
+        return function(x.flatten(at.get("axis", 1)), -1).reshape(x.shape)
+
+    return run
 
 
 def _reduce(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda at, x, axes=None: function(x, _listed(at, "axes", axes) or [], bool(at.get("keepdims", 1)))
+    def run(at: Attributes, x: Tensor, axes: Tensor | None = None) -> Tensor:
+        listed = _listed(at, "axes", axes)
+        if not listed or 0 in [axis % x.ndim for axis in listed]:
+            raise NotImplementedError("it mixes the images of a batch")
+        return function(x, dim=listed, keepdim=bool(at.get("keepdims", 1)))
+
+    return run
+
+
+def _layer_norm(at: Attributes, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
+    scaled = F.layer_norm(x, x.shape[at.get("axis", -1) :], eps=at.get("epsilon", 1e-5)) * scale
+    return scaled if bias is None else scaled + bias
+
+
+def _group_norm(at: Attributes, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+    """Without `num_groups` it is InstanceNormalization. Before opset 21, a group's channels share a scale and bias."""
+    scale, bias = (part.repeat_interleave(x.shape[1] // len(part)) for part in (scale, bias))
+    return F.group_norm(x, at.get("num_groups", x.shape[1]), scale, bias, at.get("epsilon", 1e-5))
+
+
+def _local_response_norm(at: Attributes, x: Tensor) -> Tensor:
+    if at["size"] % 2 == 0:
+        raise NotImplementedError("its window has no middle")
+    return F.local_response_norm(x, at["size"], at.get("alpha", 1e-4), at.get("beta", 0.75), at.get("bias", 1.0))
+
+
+def _cast(at: Attributes, x: Tensor) -> Tensor:
+    if at["to"] != TensorProto.FLOAT:
+        raise NotImplementedError("it rounds")
+    return x if x.is_floating_point() else x.float()
+
+
+def _squeeze(at: Attributes, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    listed = _listed(at, "axes", axes) or list(range(1, x.ndim))
+    if len(x) > 1 and 0 in [axis % x.ndim for axis in listed]:
+        raise NotImplementedError("it drops the batch's axis")
+    return x.squeeze(listed)
 
 
 def _unsqueeze(at: Attributes, x: Tensor, axes: Tensor | None = None) -> Tensor:
@@ -180,10 +232,13 @@ OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "BatchNormalization": lambda at, x, scale, bias, mean, variance: F.batch_norm(
         x, mean, variance, scale, bias, at.get("learning", False), eps=at.get("epsilon", 1e-5)
     ),
+    "Cast": _cast,
+    "Celu": lambda at, x: F.celu(x, at.get("alpha", 1.0)),
     "Clip": _clip,
     "Concat": lambda at, *parts: torch.cat(parts, at["axis"]),
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
+    "Cos": _plain(torch.cos),
     "DepthToSpace": _depth_to_space,
     "Div": _plain(torch.div),
     "Elu": lambda at, x: F.elu(x, at.get("alpha", 1.0)),
@@ -195,13 +250,21 @@ OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Gemm": _gemm,
     "GlobalAveragePool": lambda _, x: x.mean((2, 3), keepdim=True),
     "GlobalMaxPool": lambda _, x: x.amax((2, 3), keepdim=True),
+    "GroupNormalization": _group_norm,
     "HardSigmoid": lambda at, x: F.hardtanh(x * at.get("alpha", 0.2) + at.get("beta", 0.5), 0.0, 1.0),
     "HardSwish": _plain(F.hardswish),
     "Identity": lambda _, x: x,
+    "InstanceNormalization": _group_norm,
+    "LRN": _local_response_norm,
+    "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda at, x: F.leaky_relu(x, at.get("alpha", 0.01)),
+    "Log": _plain(torch.log),
+    "LogSoftmax": _softmax(torch.log_softmax),
+    "LpNormalization": lambda at, x: F.normalize(x, at.get("p", 2), at.get("axis", -1)),
     "MatMul": _plain(torch.matmul),
     "Max": lambda _, *inputs: functools.reduce(torch.maximum, inputs),
     "MaxPool": _max_pool,
+    "Mean": lambda _, *inputs: functools.reduce(torch.add, inputs) / len(inputs),
     "Min": lambda _, *inputs: functools.reduce(torch.minimum, inputs),
     "Mish": _plain(F.mish),
     "Mul": _plain(torch.mul),
@@ -209,23 +272,34 @@ OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "PRelu": lambda _, x, slope: torch.where(x >= 0, x, x * slope),
     "Pad": _pad,
     "Pow": _plain(torch.pow),
+    "Reciprocal": _plain(torch.reciprocal),
+    "ReduceL2": _reduce(torch.linalg.vector_norm),
     "ReduceMax": _reduce(torch.amax),
     "ReduceMean": _reduce(torch.mean),
+    "ReduceMin": _reduce(torch.amin),
     "ReduceSum": _reduce(torch.sum),
     "Relu": _plain(torch.relu),
     "Reshape": _reshape,
     "Resize": _resize,
+    "Selu": lambda at, x: at.get("gamma", 1.0507010) * F.elu(x, at.get("alpha", 1.6732632)),
     "Sigmoid": _plain(torch.sigmoid),
+    "Sin": _plain(torch.sin),
     "Slice": _slice,
-    "Softmax": _softmax,
+    "Softmax": _softmax(torch.softmax),
     "Softplus": _plain(F.softplus),
+    "Softsign": _plain(F.softsign),
     "SpaceToDepth": _space_to_depth,
     "Split": _split,
     "Sqrt": _plain(torch.sqrt),
-    "Squeeze": lambda at, x, axes=None: x.squeeze(_listed(at, "axes", axes) or list(range(1, x.ndim))),
+    "Squeeze": _squeeze,
     "Sub": _plain(torch.sub),
+    "Sum": lambda _, *inputs: functools.reduce(torch.add, inputs),
     "Tanh": _plain(torch.tanh),
+    "ThresholdedRelu": lambda at, x: F.threshold(x, at.get("alpha", 1.0), 0.0),
     "Transpose": lambda at, x: x.permute(at.get("perm") or list(reversed(range(x.ndim)))),
     "Unsqueeze": _unsqueeze,
     "Upsample": _resize,
 }
+READ_IN_PYTHON = {"Clip", "Pad", "Reshape", "Resize", "Slice", "Split", "Squeeze", "Unsqueeze", "Upsample"}
+"""The operators whose inputs after the first are settings. No gradient reaches those, so they must be constants."""
+READ_IN_PYTHON |= {name for name in OPERATORS if name.startswith("Reduce")}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from mot_cli.api import MAIN, Compressor, Job, Outcome, hookimpl, option
+from mot_cli.api import MAIN, Compressor, Job, Model, Outcome, hookimpl, option
 
 if TYPE_CHECKING:
     from mot_cli.api.quantization import Quantization
@@ -30,6 +30,12 @@ class Quantize(Compressor):
     @property
     def trains(self) -> bool:
         return self.options.method == "qat"
+
+    def check(self, model: Model) -> None:
+        if self.trains:
+            from mot_cli.api.training import check_trainable
+
+            check_trainable(model)
 
     def run(self, job: Job) -> Outcome:
         from mot_cli.api.engines import engine_for
@@ -59,7 +65,7 @@ class Quantize(Compressor):
 
         options = self.options
         # A refit draws rare high scores towards the background's, which costs a cascade's thresholds their faces.
-        correction = options.correction or ("bias" if job.calls else "weights")
+        correction: Literal["weights", "bias", "none"] = options.correction or ("bias" if job.calls else "weights")
         start = [ptq(job, options.calibrator, correction, options.images, graph) for graph in job.model.graphs]
         if options.method == "ptq":
             return "ptq", start, [], ""
@@ -72,7 +78,7 @@ class Quantize(Compressor):
             if verdict.ok:
                 break
         else:
-            if reason := why_no_qat(start):
+            if reason := why_no_qat(job.model):
                 advice = f"Training in INT8 might lose less, but {reason}"
             else:
                 candidate = self._trained(job, start)

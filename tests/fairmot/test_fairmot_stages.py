@@ -21,7 +21,7 @@ from mot_cli.datasets.data import find_data
 from mot_cli.formats.boxes import only_classes
 from mot_cli.graph.cost import macs
 from mot_cli.graph.edit import Graph
-from mot_cli.training import fitting
+from mot_cli.training import checkpoints
 from mot_cli.training.augment import Collage
 from mot_cli.training.corpus import Corpus
 from mot_cli.workspace.cache import Cache
@@ -106,16 +106,16 @@ def test_ids_are_numbered_within_each_class_and_folder(walk, tmp_path):
 
 def test_a_killed_run_goes_on_with_its_classifiers(walk, monkeypatch):
     settings = {"architecture": "fairmot-light", "data": walk, "steps": 3, "freeze": 30, **QUICK}
-    whole, save = mot_cli.train(**settings), fitting._Run.save
+    whole, save = mot_cli.train(**settings), checkpoints.save
 
-    def dying(run, path):
-        save(run, path)
-        if run.done == 2:
+    def dying(state, path):
+        save(state, path)
+        if state["done"] == 2:
             raise KeyboardInterrupt
 
     monkeypatch.setenv("MOT_CACHE_DIR", "other")
-    monkeypatch.setattr(fitting, "SAVE_EVERY_SECONDS", 0)
-    monkeypatch.setattr(fitting._Run, "save", dying)
+    monkeypatch.setattr(checkpoints, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "save", dying)
     with pytest.raises(KeyboardInterrupt):
         mot_cli.train(**settings)
     assert mot_cli.train(**settings)["model"] == whole["model"]

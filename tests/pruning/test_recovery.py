@@ -1,13 +1,12 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_graphs import BLOCKS, SIDE, Builder, network
 
-from mot_cli.api import MAIN, Job, Model, MotError, Preprocess
+from mot_cli.api import MAIN, Job, Model, Preprocess
 from mot_cli.api.arrays import Footage, Sample
 from mot_cli.api.detection import Detector
 from mot_cli.api.pruning import Channels, Survey, refit, trim_kernels, use_relu
@@ -65,15 +64,6 @@ def test_wrappers_change_the_result_and_not_the_exported_weights():
     net.wrap(next(iter(net.weights)), lambda weight: weight * 2)
     assert not net(torch.from_numpy(IMAGES))[0].any()
     assert net.export().SerializeToString() == graph
-
-
-def test_an_unknown_operator_is_run_by_an_engine_or_else_named():
-    build = Builder(0)
-    graph = build.finish(build.conv(build.add("LRN", build.conv("image"), size=3, alpha=1.0)))
-    np.testing.assert_allclose(Network(graph)(torch.from_numpy(IMAGES))[0].flatten(1).detach(), run(graph), atol=1e-5)
-    build = Builder(0)
-    with pytest.raises(MotError, match="LpPool"):
-        Network(build.finish(build.add("LpPool", build.conv("image"), kernel_shape=[2, 2])))
 
 
 def test_training_is_repeatable_and_recovers_a_damaged_graph():

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from mot_plugins.detectors.mtcnn import course, lite, mining
-from mot_plugins.detectors.mtcnn.labelled_images import Album, lattice
+from mot_plugins.detectors.mtcnn import lite, mining, training
+from mot_plugins.detectors.mtcnn.labelled_images import LabelledImages, lattice
 from mot_plugins.detectors.mtcnn.variation import Chance, plain_crops
 
 import mot_cli
@@ -16,8 +16,9 @@ from mot_cli.core.samples import Sample
 from mot_cli.engines.selection import open_engine
 from mot_cli.graph.cost import parameters
 from mot_cli.graph.edit import Graph
-from mot_cli.training import corpus, stagewise
-from mot_cli.training.checkpoints import Keeper
+from mot_cli.training import cascade, checkpoints, corpus
+from mot_cli.training.averaging import AveragedWeights
+from mot_cli.training.loop import Trainer
 from mot_cli.training.network import Network
 from mot_cli.workspace.cache import Cache
 
@@ -28,8 +29,8 @@ TINY = {"architecture": "mtcnn-lite", "steps": 4, "batch": 2}
 
 @pytest.fixture(autouse=True)
 def few_windows(monkeypatch):
-    monkeypatch.setattr(course, "CHECKED", 32)
-    monkeypatch.setattr(course, "MIN_DRAWN", 64)
+    monkeypatch.setattr(training, "CHECKED", 32)
+    monkeypatch.setattr(training, "MIN_DRAWN", 64)
 
 
 def scene(seed):
@@ -88,12 +89,12 @@ def test_a_cell_of_a_frame_equals_its_window_alone(variant):
 
 
 def test_folding_the_batch_norms_keeps_the_outputs_and_any_batch():
-    keeper = Keeper(lite.create(["face"], 0, False).graphs["rnet"], 0, CPU)
+    average = AveragedWeights(Network(lite.create(["face"], 0, False).graphs["rnet"]))
     crops = torch.randn(5, 3, 24, 24, generator=torch.Generator().manual_seed(0))
-    keeper.network(3 * crops + 1)  # moves the statistics
-    folded = keeper.finished(keeper.values)
+    average.network(3 * crops + 1)  # moves the statistics
+    folded = average.graph(average.values)
     assert not any(node.op_type == "BatchNormalization" for node in Graph(folded).nodes)
-    unfolded = Network(keeper.network.export(keeper.values))(crops)
+    unfolded = Network(average.network.export(average.values))(crops)
     for ours, theirs in zip(open_engine(folded)(crops.numpy()), unfolded, strict=True):
         np.testing.assert_allclose(ours, theirs.detach(), atol=1e-5)
 
@@ -101,15 +102,15 @@ def test_folding_the_batch_norms_keeps_the_outputs_and_any_batch():
 def test_an_upright_window_is_its_pixels_in_rgb():
     sample = scene(0)
     windows = torch.tensor([[1, 22, 42, 24, 24, 0], [1, 22, 42, -24, 24, 0.0]])
-    upright, mirrored = Album([scene(1), sample], CPU).cut(windows, lattice(24, CPU), 0).numpy()
+    upright, mirrored = LabelledImages([scene(1), sample], CPU).cut(windows, lattice(24, CPU), 0).numpy()
     np.testing.assert_allclose(upright, sample.image[30:54, 10:34, ::-1], atol=0.01)
     np.testing.assert_allclose(mirrored, upright[:, ::-1], atol=0.01)
 
 
 def test_offsets_lead_to_the_face_in_any_pose_and_follow_the_iou_rules():
-    album = Album([scene(seed) for seed in range(4)], CPU)
+    labelled = LabelledImages([scene(seed) for seed in range(4)], CPU)
     for rows, (least, most) in zip(
-        mining.faces_and_parts(album, 48, 200, chance()), [(0.65, 1), (0.4, 0.65)], strict=True
+        mining.faces_and_parts(labelled, 48, 200, chance()), [(0.65, 1), (0.4, 0.65)], strict=True
     ):
         low, high = rows[:, -4:-2], rows[:, -2:] + 1
         side, centre = (high - low).amax(1, keepdim=True), (low + high) / 2
@@ -117,16 +118,16 @@ def test_offsets_lead_to_the_face_in_any_pose_and_follow_the_iou_rules():
         overlap = common / (1 + side[:, 0] ** 2 - common)
         assert len(rows) > 20 and least - 1e-5 <= overlap.min() and overlap.max() <= most + 1e-5
         whole = ((low > 0) & (high < 1)).all(1)
-        for crop, middle in zip(plain_crops(album, rows[whole, :6], 48), centre[whole], strict=True):
+        for crop, middle in zip(plain_crops(labelled, rows[whole, :6], 48), centre[whole], strict=True):
             assert np.abs(np.argwhere(crop[..., 0].numpy() > 180).mean(0)[::-1] + 0.5 - 48 * middle.numpy()).max() < 2
 
 
 def test_negatives_keep_clear_of_faces_and_of_ignored_regions():
     face, crowd = np.array([[10, 10, 50, 50, 1, 0.0]]), np.array([[60, 0, 120, 100, 0, 0.0]])
-    album = Album([Sample(scene(0).image, face, crowd), Sample(scene(1).image, face[:0])], CPU)
+    labelled = LabelledImages([Sample(scene(0).image, face, crowd), Sample(scene(1).image, face[:0])], CPU)
     on_face, aside, in_crowd, outside = ([x, 30, 40, 40, 0.0] for x in (48, 55, 90, -5))
     windows = torch.tensor([[0, *on_face], [0, *aside], [0, *in_crowd], [0, *outside], [1, *on_face], [1, *in_crowd]])
-    assert album.is_background(windows, mining.NEGATIVE).tolist() == [False, True, False, False, True, True]
+    assert labelled.is_background(windows, mining.NEGATIVE).tolist() == [False, True, False, False, True, True]
 
 
 def test_hard_negatives_are_what_the_networks_before_take_for_faces():
@@ -137,47 +138,47 @@ def test_hard_negatives_are_what_the_networks_before_take_for_faces():
         odds = torch.nn.functional.avg_pool2d(tiles[..., 0], 12, 2)
         return odds, torch.zeros(len(tiles), 4, *odds.shape[1:])
 
-    album = Album([scene(seed) for seed in range(4)], CPU)
-    found = mining.hard_negatives(album, [(scanning, 12), (redness, 24)], 200, chance())
-    anywhere, proposed, passed = (redness(plain_crops(album, some, 12))[0].mean() for some in found)
+    labelled = LabelledImages([scene(seed) for seed in range(4)], CPU)
+    found = mining.hard_negatives(labelled, [(scanning, 12), (redness, 24)], 200, chance())
+    anywhere, proposed, passed = (redness(plain_crops(labelled, some, 12))[0].mean() for some in found)
     assert anywhere + 10 < proposed < passed - 10
-    assert all(album.label(some)[0].max() < mining.NEGATIVE for some in found)
+    assert all(labelled.label(some)[0].max() < mining.NEGATIVE for some in found)
 
 
 def test_a_teachers_scores_soften_the_targets():
     samples, model, truths = [scene(seed) for seed in range(4)], shipped(), []
     for teacher in (None, model):
-        lessons = course.FaceCourse(samples, teacher, CPU)
-        lessons.load(samples)
-        truths.append(next(lessons.batches(model, "rnet", 1, 2, torch.Generator().manual_seed(0)))[1][:, 0])
+        teaching = training.FaceTraining(samples, teacher, CPU)
+        teaching.load(samples)
+        truths.append(next(teaching.batches(model, "rnet", 1, 2, torch.Generator().manual_seed(0)))[1][:, 0])
     assert truths[0].round().tolist() == [1] * 20 + [0] * 44
-    assert 0.1 < (truths[0] - truths[1]).abs().max() <= course.TEACHER_SHARE
+    assert 0.1 < (truths[0] - truths[1]).abs().max() <= training.TEACHER_SHARE
 
 
 def test_a_cascade_learns_from_nothing(data, monkeypatch):
-    monkeypatch.setattr(stagewise, "ROUND", 40)
+    monkeypatch.setattr(cascade, "ROUND", 40)
     model = model_of(mot_cli.train(architecture="mtcnn-lite", data=data, steps=80, batch=2))
     assert model.lineage[-1]["accuracy"]["held out"]["AP50"] > 0.9
     assert list(model.lineage[-1]["facts"]["best step"]) == ["pnet", "rnet", "onet"]
 
 
 def test_a_killed_cascade_goes_on_to_the_same_weights(data, monkeypatch, capsys):
-    monkeypatch.setattr(stagewise, "ROUND", 2)
-    monkeypatch.setattr(stagewise, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(cascade, "ROUND", 2)
+    monkeypatch.setattr(checkpoints, "SAVE_EVERY_SECONDS", 0)
     monkeypatch.setattr(corpus, "PORTION_PIXELS", 100_000)  # so that each round has other images
     steps = iter(range(1000))
-    monkeypatch.setattr(course.FaceCourse, "scores", lambda *_: {"later is better": next(steps)})
+    monkeypatch.setattr(training.FaceTraining, "scores", lambda *_: {"later is better": next(steps)})
     whole = mot_cli.train(data=data, **TINY)
     monkeypatch.setenv("MOT_CACHE_DIR", "other")
-    step, taken = stagewise._Run._step, []
+    step, taken = Trainer._step, []
 
     def dying(run, *batch):
-        taken.append((run.name, run.done))
+        taken.append((run.loss.args[0], run.done))
         if len(taken) == 8:
             raise KeyboardInterrupt
         return step(run, *batch)
 
-    monkeypatch.setattr(stagewise._Run, "_step", dying)
+    monkeypatch.setattr(Trainer, "_step", dying)
     with pytest.raises(KeyboardInterrupt):
         mot_cli.train(data=data, **TINY)
     assert mot_cli.train(data=data, **TINY)["model"] == whole["model"]

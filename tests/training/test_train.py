@@ -19,10 +19,11 @@ from mot_cli.datasets.data import find_data
 from mot_cli.graph.edit import Graph
 from mot_cli.media.sources import open_source
 from mot_cli.models.predictions import detections
-from mot_cli.training import fitting
+from mot_cli.training import checkpoints, single_graph
 from mot_cli.training.augment import Collage
 from mot_cli.training.corpus import Corpus, resampled
 from mot_cli.training.depthwise import Depthwise
+from mot_cli.training.loop import Trainer
 from mot_cli.workspace.cache import Cache
 
 QUICK = {"size": 64, "batch": 4, "zoom": 1.2}
@@ -81,16 +82,16 @@ def test_a_killed_run_goes_on_to_the_same_weights(data, monkeypatch, capsys):
     settings = {"architecture": "starter", "data": data, "steps": 8, **QUICK}
     whole = mot_cli.train(**settings)
     monkeypatch.setenv("MOT_CACHE_DIR", "other")
-    step, taken = fitting._Run.step, []
+    step, taken = Trainer._step, []
 
-    def dying(run, collages):
+    def dying(run, *batch):
         taken.append(run.done)
         if len(taken) == 6:
             raise KeyboardInterrupt
-        return step(run, collages)
+        return step(run, *batch)
 
-    monkeypatch.setattr(fitting, "SAVE_EVERY_SECONDS", 0)
-    monkeypatch.setattr(fitting._Run, "step", dying)
+    monkeypatch.setattr(checkpoints, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(Trainer, "_step", dying)
     with pytest.raises(KeyboardInterrupt):
         mot_cli.train(**settings)
     assert mot_cli.train(**settings)["model"] == whole["model"]
@@ -100,14 +101,14 @@ def test_a_killed_run_goes_on_to_the_same_weights(data, monkeypatch, capsys):
 
 
 def test_a_damaged_checkpoint_starts_the_run_again(data, monkeypatch, capsys):
-    def dying(run, path):
+    def dying(state, path):
         path.parent.mkdir(parents=True)
         path.write_bytes(b"PK half of it")
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fitting, "SAVE_EVERY_SECONDS", 0)
-        patch.setattr(fitting._Run, "save", dying)
+        patch.setattr(checkpoints, "SAVE_EVERY_SECONDS", 0)
+        patch.setattr(checkpoints, "save", dying)
         mot_cli.train(architecture="starter", data=data, steps=2, **QUICK)
     mot_cli.train(architecture="starter", data=data, steps=2, **QUICK)
     assert "is damaged, so training starts again" in capsys.readouterr().err
@@ -115,7 +116,7 @@ def test_a_damaged_checkpoint_starts_the_run_again(data, monkeypatch, capsys):
 
 def test_the_best_validated_step_is_kept(data, monkeypatch):
     scores = iter([0.2, 0.9, 0.4])
-    monkeypatch.setattr(fitting, "MIN_STEPS_BETWEEN", 2)
+    monkeypatch.setattr(single_graph, "MIN_STEPS_BETWEEN", 2)
     monkeypatch.setattr("mot_cli.metrics.ap.average_precision", lambda *_: {"AP50": next(scores), "AP50:95": 0})
     entry = model_of(mot_cli.train(architecture="starter", data=data, steps=6, **QUICK)).lineage[-1]
     assert entry["facts"]["best step"] == 4 and entry["accuracy"]["held out"]["AP50"] == 0.9

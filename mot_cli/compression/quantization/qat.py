@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,11 +11,12 @@ from torch.nn import functional as F
 
 from ...contracts.compressor import Job
 from ...graph.edit import Graph
-from ...training.cascade_examples import Drills
-from ...training.examples import Lessons
+from ...training.cascade_examples import CascadeExamples
+from ...training.examples import Mosaics
+from ...training.loop import best_device
 from ...training.network import Network
-from ...training.recovery import recover
-from .grid import HIGHEST, LOWEST, Grid, Range, Rounded, nearest
+from ...training.recovery import Examples, recover
+from .grid import HIGHEST, LOWEST, Grid, Rounded, nearest
 from .ptq import Quantization
 from .writer import Scheme
 
@@ -29,8 +31,10 @@ cascade's never move: the extremes of a few candidates say less than the calibra
 def train(job: Job, start: Quantization, steps: int) -> Quantization:
     """Eq. 3.9, from the weights and ranges of a post-training quantization."""
     network = FakeQuantized(start, moving_steps=0 if job.calls else round(steps * MOVING_SHARE))
-    lessons = Drills(job, start.graph, job.calls[start.graph].inputs) if job.calls else Lessons(job, start.source)
-    recover(network, lessons, steps, RATE, title="training in INT8")
+    examples: Examples[Any] = (
+        CascadeExamples(job, start.graph, job.calls[start.graph].inputs) if job.calls else Mosaics(job, start.source)
+    )
+    recover(network, examples, steps, RATE, title="training in INT8", device=best_device())
     return replace(start, scheme=network.scheme())
 
 
@@ -43,7 +47,7 @@ class FakeQuantized(Network):
         producers = graph.producers()
         self.start, self.moving_steps = start, moving_steps
         self.ranges = dict(scheme.ranges)
-        self.extremes: dict[str, Range] = {}
+        self.extremes: dict[str, Tensor] = {}
         self.layers: dict[str, tuple[Rounded, list[str]]] = {}
         """By layer: where its weights began, and the names of its parameters."""
         for name, layer in layout.layers.items():
@@ -60,9 +64,10 @@ class FakeQuantized(Network):
         for name in self.weights.keys() - own:  # the scheme has no place for changes to these
             self.constants[name] = self.weights.pop(name).detach()
         for name, (rounded, (weights, *bias)) in self.layers.items():
-            layer, scales = layout.layers[name], torch.tensor(rounded.scales)
+            layer, scales = layout.layers[name], f"{weights}.scales"
             shape = [-1 if axis == layer.axis else 1 for axis in range(rounded.levels.ndim)]
-            self.wrap(weights, partial(_fake_weights, scales.reshape(shape)))
+            self.constants[scales] = torch.tensor(rounded.scales).reshape(shape)  # so that they move with the network
+            self.wrap(weights, partial(self._fake_weights, scales))
             if bias:
                 self.wrap(bias[0], partial(self._fake_bias, layer.source, scales))
         for point in layout.points:
@@ -91,20 +96,27 @@ class FakeQuantized(Network):
 
     def _fake_activation(self, point: str, values: Tensor) -> Tensor:
         if self.training and self.moving_steps and point not in self.start.layout.activations:
-            self.extremes[point] = values.detach().min().item(), values.detach().max().item()
+            self.extremes[point] = torch.stack([values.detach().min(), values.detach().max()])
         grid = self._grid(point)
         clipped = F.hardtanh(values, (LOWEST - grid.zero) * grid.scale, (HIGHEST - grid.zero) * grid.scale)
         clipped.data.div_(grid.scale).round_().mul_(grid.scale)  # Eq. 3.8, out of the gradient's sight
         return clipped
 
-    def _fake_bias(self, source: str, scales: Tensor, bias: Tensor) -> Tensor:
-        step = scales * self._grid(source).scale
+    def _fake_weights(self, name: str, weights: Tensor) -> Tensor:
+        scales = self.constants[name]
+        rounded = (weights.detach() / scales).round_().clamp_(-HIGHEST, HIGHEST).mul_(scales)
+        return rounded + (weights - weights.detach())
+
+    def _fake_bias(self, source: str, scales: str, bias: Tensor) -> Tensor:
+        step = self.constants[scales].flatten() * self._grid(source).scale
         return bias + ((bias / step).round() * step - bias).detach()
 
     def _move_ranges(self) -> None:
         layout, first = self.start.layout, self.start.scheme
+        # They are read together, since each read makes the processor wait for a GPU.
+        extremes = dict(zip(self.extremes, torch.stack(list(self.extremes.values())).tolist(), strict=True))
         for group in layout.groups:
-            seen = [self.extremes[name] for name in group if name in self.extremes]
+            seen = [extremes[name] for name in group if name in extremes]
             if seen and self.start.pinned.keys().isdisjoint(group):
                 batch = np.array([np.min(seen), np.max(seen)])
                 low, high = (MOMENTUM * np.array(self.ranges[group[0]]) + (1 - MOMENTUM) * batch).tolist()
@@ -115,8 +127,3 @@ class FakeQuantized(Network):
             self.ranges[name] = first.ranges[name][0] * growth, first.ranges[name][1] * growth
         self.extremes = {}
         self.moving_steps -= 1
-
-
-def _fake_weights(scales: Tensor, weights: Tensor) -> Tensor:
-    rounded = (weights.detach() / scales).round_().clamp_(-HIGHEST, HIGHEST).mul_(scales)
-    return rounded + (weights - weights.detach())

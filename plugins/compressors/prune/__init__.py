@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from mot_cli.api import Compressor, Job, MotError, Outcome, hookimpl, option
+from mot_cli.api import MAIN, Compressor, Job, Model, MotError, Outcome, hookimpl, option
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,17 @@ class Prune(Compressor):
     def enforces_budget(self) -> bool:
         return self.options.ratio is None and self.options.ratios is None
 
-    def run(self, job: Job) -> Outcome:
-        if self.options.recovery == "finetune" and job.calls:
+    def check(self, model: Model) -> None:
+        from mot_cli.api.training import check_trainable
+
+        options = self.options
+        if options.recovery == "finetune" and list(model.graphs) != [MAIN]:
             raise MotError("--recovery finetune is for a single graph; use --recovery auto, or follow with `mot train`")
+        surveyed = options.criterion == "activation" or (options.strategy == "sensitivity" and not options.ratios)
+        if surveyed or options.recovery != "none":
+            check_trainable(model)
+
+    def run(self, job: Job) -> Outcome:
         if self.options.recovery == "finetune" and not job.labels:
             raise MotError("--recovery finetune learns from ground truth; add --labels, or use --recovery auto")
         from .search import prune

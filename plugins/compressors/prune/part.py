@@ -23,7 +23,7 @@ RELU, KERNELS = "ReLU activations", "smaller kernels"
 REWRITES: dict[str, Callable[[Graph], bool]] = {RELU: use_relu, KERNELS: trim_kernels}
 SCENE_IMAGES, GENERAL_IMAGES = 16, 32  # for the survey and the refit
 RIDGES, CLEARLY_BETTER = (0.002, 0.05, 0.5), 0.8
-RATES, RATE_STEPS, EXAM_IMAGES = (0.001, 0.003, 0.009), 24, 8
+RATES, RATE_STEPS, UNSEEN_IMAGES = (0.001, 0.003, 0.009), 24, 8
 EPOCHS, PAPER_RATE = 20, 1e-5  # Section 3.6; the cosine ends at 1e-7
 
 
@@ -38,20 +38,21 @@ class Part:
         """Those that apply to this graph."""
 
     @cached_property
-    def lessons(self) -> Lessons | Drills:
+    def examples(self) -> Any:
+        """Lessons or Drills, each of which takes only its own batches."""
         job = self.job
         return Drills(job, self.name, job.calls[self.name].inputs) if job.calls else Lessons(job, self.model)
 
     @cached_property
     def survey(self) -> Survey:
         one_scene = len(self.job.data) == 1 and self.job.data[0].one_scene
-        batch: list[Any] = self.lessons.batch(SCENE_IMAGES if one_scene else GENERAL_IMAGES)
-        return Survey(self.channels, self.lessons.detector, self.lessons.inputs(batch), self.job.seed)
+        batch = self.examples.batch(SCENE_IMAGES if one_scene else GENERAL_IMAGES)
+        return Survey(self.channels, self.examples.detector, self.examples.inputs(batch), self.job.seed)
 
     @cached_property
-    def _exam(self) -> list[Any]:
+    def _unseen(self) -> list[object]:
         """Images that nothing is fitted to."""
-        return self.lessons.batch(EXAM_IMAGES)
+        return self.examples.batch(UNSEEN_IMAGES)
 
     @cached_property
     def rankings(self) -> list[Ranking]:
@@ -88,13 +89,13 @@ class Part:
 
     def fine_tuned(self, graph: bytes) -> tuple[bytes, int]:
         """By the paper's recipe, with its number of steps."""
-        network, steps = Network(graph), self.steps(EPOCHS * self.lessons.images / BATCH)
-        recover(network, self.lessons, steps, PAPER_RATE, optimizer="adam", title="fine-tuning")
+        network, steps = Network(graph), self.steps(EPOCHS * self.examples.images / BATCH)
+        recover(network, self.examples, steps, PAPER_RATE, optimizer="adam", title="fine-tuning")
         return _written(network), steps
 
     def trained(self, graph: bytes, steps: int, rate: float) -> bytes:
         network = Network(graph)
-        recover(network, self.lessons, steps, rate)
+        recover(network, self.examples, steps, rate)
         return _written(network)
 
     def steps(self, usual: float) -> int:
@@ -102,12 +103,12 @@ class Part:
 
     def best_rate(self, graph: bytes) -> float:
         """Models differ tenfold in the rate that they bear, so each is tried for a few steps on the same images."""
-        seed = self.lessons.random.integers(2**32)
+        seed = self.examples.random.integers(2**32)
 
         def loss(rate: float) -> float:
             network = Network(graph)
-            self.lessons.random = np.random.default_rng(seed)
-            recover(network, self.lessons, min(RATE_STEPS, self.steps(RATE_STEPS)), rate, title="choosing a rate")
+            self.examples.random = np.random.default_rng(seed)
+            recover(network, self.examples, min(RATE_STEPS, self.steps(RATE_STEPS)), rate, title="choosing a rate")
             return self._loss(network)
 
         low, middle, high = RATES
@@ -116,7 +117,7 @@ class Part:
 
     def _loss(self, network: Network) -> float:
         with torch.no_grad():
-            return self.lessons.loss(network(self.lessons.inputs(self._exam)), self._exam).item()
+            return self.examples.loss(network(self.examples.inputs(self._unseen)), self._unseen).item()
 
     def _kept(self, widths: Sequence[int]) -> list[np.ndarray]:
         return [ranking.best(width) for ranking, width in zip(self.rankings, widths, strict=True)]

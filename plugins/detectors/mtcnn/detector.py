@@ -77,6 +77,6 @@ class Mtcnn(Cascade):
 
     @classmethod
     def course(cls) -> "type[Course]":
-        from .course import FaceCourse
+        from .training import FaceTraining
 
-        return FaceCourse
+        return FaceTraining

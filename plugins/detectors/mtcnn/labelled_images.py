@@ -17,7 +17,7 @@ LEVELS = 7  # each half the size of the one before
 WITHIN = 0.5  # a window with more than this share inside an ignored box is no negative
 
 
-class Album:
+class LabelledImages:
     def __init__(self, samples: Sequence[Sample], device: torch.device) -> None:
         sizes = np.array([[_halved(sample.image.shape, level) for level in range(LEVELS)] for sample in samples])
         areas = sizes.prod(2)

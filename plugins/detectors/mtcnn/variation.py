@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from .labelled_images import ANGLE, HEIGHT, WIDTH, Album, Windows, X, Y, lattice, to_image
+from .labelled_images import ANGLE, HEIGHT, WIDTH, LabelledImages, Windows, X, Y, lattice, to_image
 
 TURN, STRETCH, BEND = 0.2, 0.08, 0.08  # deviations: in radians, of the aspect's logarithm, in window sides
 BLURRED, GREY, COVERED, NOISY = 0.12, 0.15, 0.25, 0.3  # shares of the crops
 CUT_OFF, MAX_LOST = 0.03, 0.35  # on each axis: the share of the crops, and of the side
-MAX_BLUR = 2.0  # levels of an album, at 48 pixels
+MAX_BLUR = 2.0  # levels of LabelledImages, at 48 pixels
 GAMMA, GAIN, TINT, SATURATION, SHADE = 0.3, 0.25, 0.07, 0.35, 0.4  # deviations of logarithms
 MAX_HAZE, MAX_NOISE = 0.4, 0.04
 COVER = (0.2, 0.55)  # the range of an occluder's sides
@@ -48,11 +48,11 @@ def shaken(windows: Windows, spread: Tensor | float, chance: Chance) -> Windows:
     return moved
 
 
-def plain_crops(album: Album, windows: Windows, side: int) -> Tensor:
-    return album.cut(windows, lattice(side, windows.device), blur=0.2)
+def plain_crops(labelled: LabelledImages, windows: Windows, side: int) -> Tensor:
+    return labelled.cut(windows, lattice(side, windows.device), blur=0.2)
 
 
-def varied_crops(album: Album, windows: Windows, side: int, chance: Chance) -> Tensor:
+def varied_crops(labelled: LabelledImages, windows: Windows, side: int, chance: Chance) -> Tensor:
     count, points = len(windows), lattice(side, windows.device)
 
     def some(share: float) -> Tensor:
@@ -69,7 +69,7 @@ def varied_crops(album: Album, windows: Windows, side: int, chance: Chance) -> T
     bent = bent.mul_(1 - lost.abs()).add_(lost / 2)
     blur = chance.uniform(count, low=-0.3, high=0.6)
     blur += some(BLURRED).flatten() * chance.uniform(count, high=MAX_BLUR * side / 48)
-    x = album.cut(windows, bent, blur).div_(255)
+    x = labelled.cut(windows, bent, blur).div_(255)
 
     reach = chance.uniform(count, 1, 1, 2, low=COVER[0], high=COVER[1]) / 2 * some(COVERED)
     covered = ((points - chance.uniform(count, 1, 1, 2, low=-0.5, high=0.5)).abs() < reach).all(3, keepdim=True)

@@ -1,11 +1,8 @@
-"""SOAP (Vyas et al. 2024): Adam in the eigenbasis of each layer's gradient covariances.
-
-Imported graphs have their BatchNorm folded away, which leaves the layers badly conditioned and on very different
-scales. This optimizer undoes both from the weights' side, so the forward pass pays nothing for it.
-"""
+"""The optimizers of the training loop."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -20,8 +17,57 @@ STATE = ("momentum", "variance", "covariances", "bases")
 BIASED = ("Conv", "BatchNormalization")
 
 
+class Optimizer(Protocol):
+    def set_rate(self, rate: float) -> None: ...
+
+    def zero_grad(self) -> None: ...
+
+    def step(self) -> None: ...
+
+    def state(self) -> object:
+        """All that it has learnt, as tensors for a checkpoint."""
+
+    def restore(self, state: Any, steps: int) -> None: ...
+
+
+class Adam:
+    """torch's own. `decay` shrinks filters, but no biases. With `replay`, a CUDA graph can hold its step."""
+
+    def __init__(
+        self, weights: Sequence[Tensor], decay: float = 0, *, fused: bool = True, replay: bool = False
+    ) -> None:
+        # A recorded step reads its rate from the GPU's memory, and would keep a float as it was then.
+        self._rate = torch.zeros((), device=weights[0].device) if replay else None
+        decayed = [weight for weight in weights if decay and weight.ndim > 1]
+        others = [weight for weight in weights if not (decay and weight.ndim > 1)]
+        groups = [{"params": decayed, "weight_decay": decay}, {"params": others, "weight_decay": 0.0}]
+        self._adam = torch.optim.AdamW(groups, fused=fused or None, capturable=replay and weights[0].is_cuda)
+
+    def set_rate(self, rate: float) -> None:
+        for group in self._adam.param_groups:
+            group["lr"] = rate if self._rate is None else self._rate.fill_(rate)
+
+    def zero_grad(self) -> None:
+        self._adam.zero_grad()
+
+    def step(self) -> None:
+        self._adam.step()
+
+    def state(self) -> object:
+        return self._adam.state_dict()["state"]
+
+    def restore(self, state: Any, steps: int) -> None:
+        # Release 0.2.0 saved torch's whole dictionary for a loss's own weights.
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": state.get("state", state)})
+
+
 class Soap:
-    """`step(rate)` moves each filter by about that share of its own size."""
+    """SOAP (Vyas et al. 2024): Adam in the eigenbasis of each layer's gradient covariances.
+
+    Imported graphs have their BatchNorm folded away, which leaves the layers badly conditioned and on very different
+    scales. This optimizer undoes both from the weights' side, so the forward pass pays nothing for it. A step moves
+    each filter by about the rate's share of its own size.
+    """
 
     def __init__(self, network: Network) -> None:
         biases = {
@@ -35,19 +81,25 @@ class Soap:
                 parts = [weight, network.weights[biases[name]]] if name in biases else [weight]
                 alike[tuple(part.shape for part in parts)].append(parts)
         self.stacks = [_Stack(layers) for layers in alike.values()]
-        self.steps = 0
+        self.network, self.rate, self.steps = network, 0.0, 0
+
+    def set_rate(self, rate: float) -> None:
+        self.rate = rate
+
+    def zero_grad(self) -> None:
+        for weight in self.network.weights.values():
+            weight.grad = None
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self) -> None:
         self.steps += 1
         for stack in self.stacks:
-            stack.step(rate, self.steps)
+            stack.step(self.rate, self.steps)
 
-    def state(self) -> list[dict[str, Any]]:
-        """All that it has learnt, as tensors for a checkpoint."""
+    def state(self) -> object:
         return [{name: getattr(stack, name) for name in STATE} for stack in self.stacks]
 
-    def restore(self, state: list[dict[str, Any]], steps: int) -> None:
+    def restore(self, state: list[dict[str, object]], steps: int) -> None:
         self.steps = steps
         for stack, values in zip(self.stacks, state, strict=True):
             vars(stack).update(values)
@@ -68,7 +120,7 @@ class _Stack:
         self.momentum = torch.zeros_like(self.scale)
         self.variance = torch.zeros_like(self.scale)
         sides = self.scale.shape[1:]
-        self.covariances = [torch.zeros(len(layers), n, n) if n <= MAX_SIDE else None for n in sides]
+        self.covariances = [weights.new_zeros(len(layers), n, n) if n <= MAX_SIDE else None for n in sides]
         self.bases: list[Tensor | None] = [None, None]
 
     def step(self, rate: float, count: int) -> None:
@@ -97,7 +149,8 @@ class _Stack:
             new = None
             if covariance is not None:
                 largest = covariance.amax((1, 2), keepdim=True) + TINY
-                new = torch.linalg.eigh(covariance / largest + 1e-6 * torch.eye(covariance.shape[1])).eigenvectors
+                ridge = 1e-6 * torch.eye(covariance.shape[1], device=covariance.device)
+                new = torch.linalg.eigh(covariance / largest + ridge).eigenvectors
             bases.append(new)
             overlaps.append(None if old is None or new is None else (old.mT @ new).square_())
         self.variance = _rotate(self.variance, *overlaps)

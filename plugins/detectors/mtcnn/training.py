@@ -12,7 +12,7 @@ from mot_cli.api.training import Batch, Course, Network
 
 from . import mining
 from .form import ONET, PNET, RNET, SIDES
-from .labelled_images import Album, Windows
+from .labelled_images import LabelledImages, Windows
 from .mining import NEGATIVE, OFFSETS, OVERLAP, POSITIVE
 from .variation import Chance, plain_crops, shaken, varied_crops
 
@@ -32,29 +32,29 @@ CHECKED = 4096  # held-out windows around faces, and tiles
 MIN_DRAWN = 512
 
 
-class FaceCourse(Course):
+class FaceTraining(Course):
     """A batch holds its positives, then its parts, then its negatives. A target is a probability and four offsets."""
 
     def __init__(self, held_out: Sequence[Sample], teacher: Model | None, device: torch.device) -> None:
         super().__init__(held_out, teacher, device)
-        self.checks = Album(held_out, device)
+        self.checks = LabelledImages(held_out, device)
 
     def load(self, samples: Sequence[Sample]) -> None:
-        vars(self).pop("album", None)  # or two would be in memory
-        self.album = Album(samples, self.device)
+        vars(self).pop("labelled", None)  # or two would be in memory
+        self.labelled = LabelledImages(samples, self.device)
 
     @torch.no_grad()
     def batches(self, model: Model, name: str, count: int, size: int, random: torch.Generator) -> Iterator[Batch]:
-        album, side, chance = self.album, SIDES[name], Chance(random)
-        if not len(album.faces.windows):
+        labelled, side, chance = self.labelled, SIDES[name], Chance(random)
+        if not len(labelled.faces.windows):
             raise MotError("too few of the images have a face; leave most of the others out of --data")
         drawn = max(MIN_DRAWN, count * size * (POSITIVES + PARTS + NEGATIVES))
-        positives, parts = mining.faces_and_parts(album, side, drawn // 2, chance)
-        judges = self._judges(model, name)
-        found = self._negatives(album, judges, drawn // WINDOWS_A_TILE, chance)
-        near = mining.background(album, mining.around_faces(album, side, drawn // 4, mining.FAR, chance))
+        positives, parts = mining.faces_and_parts(labelled, side, drawn // 2, chance)
+        stages = self._stages(model, name)
+        found = self._negatives(labelled, stages, drawn // WINDOWS_A_TILE, chance)
+        near = mining.background(labelled, mining.around_faces(labelled, side, drawn // 4, mining.FAR, chance))
         sources = [*[found[0], *found][-3:], near if len(near) else found[0]]
-        teacher = self._judge(self.teacher, name) if self.teacher and name in self.teacher.graphs else None
+        teacher = self._scorer(self.teacher, name) if self.teacher and name in self.teacher.graphs else None
         together = max(1, mining.at_once(side, self.device) // (size * (POSITIVES + PARTS + NEGATIVES)))
 
         def rows(table: Tensor, share: int, batches: int) -> Tensor:
@@ -65,7 +65,7 @@ class FaceCourse(Course):
             clutter = torch.cat([rows(some, share, batches) for some, share in zip(sources, MIX, strict=True)], 1)
             clutter = F.pad(shaken(clutter.flatten(0, 1), 0.03, chance), (0, 5)).unflatten(0, (batches, -1))
             table = torch.cat([rows(positives, POSITIVES, batches), rows(parts, PARTS, batches), clutter], 1)
-            crops = varied_crops(album, table.flatten(0, 1)[:, :OVERLAP], side, chance)
+            crops = varied_crops(labelled, table.flatten(0, 1)[:, :OVERLAP], side, chance)
             truth = _truth(name, table[..., OVERLAP, None])
             if teacher:
                 truth.lerp_(teacher(crops)[0].sigmoid().view_as(truth), TEACHER_SHARE)
@@ -92,36 +92,37 @@ class FaceCourse(Course):
     def scores(self, model: Model, name: str) -> dict[str, float]:
         """On the same windows each time: faces, and the background that the networks before let pass."""
         chance = Chance(torch.Generator(self.device).manual_seed(0))
-        *before, (judge, side) = self._judges(model, name)
+        *before, (scorer, side) = self._stages(model, name)
         positives = mining.faces_and_parts(self.checks, side, CHECKED, chance)[0]
         negatives = self._negatives(self.checks, before, CHECKED * 2 ** len(before), chance)[-1]
         windows = torch.cat([negatives, positives[:, :OVERLAP]]).split(mining.at_once(side, self.device))
-        judged = [judge(plain_crops(self.checks, some, side)) for some in windows]
-        odds, offsets = map(torch.cat, zip(*judged, strict=True))
+        scored = [scorer(plain_crops(self.checks, some, side)) for some in windows]
+        odds, offsets = map(torch.cat, zip(*scored, strict=True))
         is_face = odds.flatten().argsort(descending=True, stable=True) >= len(negatives)
         precision = is_face.cumsum(0) / torch.arange(1, len(odds) + 1, device=self.device)
         error = (offsets.flatten(1)[len(negatives) :] - positives[:, OFFSETS:]).abs().mean()
         return {"window AP": precision[is_face].mean().item(), "box fit": 1 - error.item()}
 
-    def _negatives(self, album: Album, judges: Sequence[mining.Judge], tiles: int, chance: Chance) -> list[Windows]:
-        found = mining.hard_negatives(album, judges, max(MIN_DRAWN, tiles), chance)
+    def _negatives(
+        self, labelled: LabelledImages, stages: Sequence[mining.Stage], tiles: int, chance: Chance
+    ) -> list[Windows]:
+        found = mining.hard_negatives(labelled, stages, max(MIN_DRAWN, tiles), chance)
         if not len(found[-1]):
             raise MotError("the images have next to no background; give whole photos or frames, not cut-out faces")
         return found
 
-    def _judges(self, model: Model, name: str) -> list[mining.Judge]:
+    def _stages(self, model: Model, name: str) -> list[mining.Stage]:
         """The networks up to and including this one."""
-        return [(self._judge(model, each), side) for each, side in SIDES.items() if side <= SIDES[name]]
+        return [(self._scorer(model, each), side) for each, side in SIDES.items() if side <= SIDES[name]]
 
-    def _judge(self, model: Model, name: str) -> mining.Verdicts:
-        with self.device:
-            network = Network(model.as_float().graphs[name])
+    def _scorer(self, model: Model, name: str) -> mining.Scorer:
+        network = Network(model.as_float().graphs[name]).move_to(self.device)
 
-        def judge(crops: Tensor) -> tuple[Tensor, Tensor]:
+        def scorer(crops: Tensor) -> tuple[Tensor, Tensor]:
             logits, offsets = network(_input(crops, model))
             return logits[:, 1] - logits[:, 0], offsets
 
-        return judge
+        return scorer
 
 
 def _truth(name: str, overlap: Tensor) -> Tensor:

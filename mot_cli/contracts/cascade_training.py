@@ -13,7 +13,7 @@ Batch: TypeAlias = tuple[torch.Tensor, torch.Tensor]
 """A graph's input and its targets. Every batch of one graph has the same shapes."""
 
 
-class Course(ABC):
+class CascadeTraining(ABC):
     """What each graph learns from. The graphs are trained one after another, in the order of `Model.graphs`.
 
     A `model` argument is the model so far: the graphs before `name` are finished, and `name` is as it now stands.
