@@ -3,6 +3,7 @@
 A model is then stored, cached and bundled like any other, and OpenVINO runs the network as its makers wrote it.
 """
 
+import io
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,11 +16,15 @@ def holds_ir(graph: bytes) -> bool:
     return b"\n%c%s\x10" % (len(DOMAIN), DOMAIN.encode()) in graph  # the domain's opset, as protobuf writes it
 
 
-def ir_extension() -> "openvino.Extension":
-    """What lets OpenVINO's reader of ONNX put the network in that node's place."""
+def read_with_ir(graph: bytes) -> "openvino.Model":
+    """The graph with the network in that node's place."""
+    from openvino.frontend import FrontEndManager
     from openvino.frontend.onnx import ConversionExtension
 
-    return ConversionExtension(OPERATOR, DOMAIN, _spliced)
+    # Left to choose a reader, OpenVINO would see the XML among the first bytes, and take the whole for an IR.
+    reader = FrontEndManager().load_by_framework("onnx")
+    reader.add_extension(ConversionExtension(OPERATOR, DOMAIN, _spliced))
+    return reader.convert(reader.load(io.BytesIO(graph)))
 
 
 def _spliced(node: "openvino.frontend.NodeContext") -> "list[openvino.Output]":

@@ -1,5 +1,6 @@
 """The OpenVINO engine. Compiling a network takes up to seconds, and loading it again a fraction of that."""
 
+import io
 import json
 import threading
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from ..core.arrays import Tensor
 from ..core.files import PREFIX, cache_home, digest_of, read_sealed, write_sealed
 from ..core.machine import engine_versions, processor
 from .batching import in_chunks
-from .openvino_ir import holds_ir, ir_extension
+from .openvino_ir import holds_ir, read_with_ir
 from .saturation import openvino_saturates
 
 if TYPE_CHECKING:
@@ -73,7 +74,9 @@ class Network:
         """Another compiled model, for another thread: the requests to one take turns. Later runs get it too."""
         with _EXPORTING:
             if not (saved := _saved(self.place)):
-                saved = self.shape, self.batched, self.compiled.export_model().getvalue()
+                stream = io.BytesIO()
+                self.compiled.export_model(stream)  # what it returns without one differs between releases
+                saved = self.shape, self.batched, stream.getvalue()
                 body = json.dumps(saved[:2]).encode() + b"\n" + saved[2]
                 with suppress(OSError):  # a board may have nowhere to write
                     write_sealed(self.place, body)
@@ -104,9 +107,7 @@ def _network(graph: bytes, place: Path) -> Network:
         shape, batched, exported = saved
         return Network(_imported(exported, settings), settings, place, shape, batched)
     core = openvino.Core()
-    if holds_ir(graph):
-        core.add_extension(ir_extension())
-    model = core.read_model(graph)
+    model = read_with_ir(graph) if holds_ir(graph) else core.read_model(graph)
     sizes = model.input(0).get_partial_shape()
     shape, batched = tuple(max(size.get_min_length(), 1) for size in sizes), sizes.is_dynamic
     if batched:  # it would otherwise make new kernels for each number of candidates, at 2 ms a time
