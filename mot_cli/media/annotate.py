@@ -2,9 +2,10 @@
 
 import colorsys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -15,7 +16,7 @@ from ..core.arrays import CLASS, DETECTION, ID, Image, TrackRows
 from ..core.errors import MotError
 from ..core.table import Table
 from ..core.threads import in_order
-from .privacy import HOLD_SECONDS, Veil
+from .privacy import HOLD_SECONDS, Veil, check_hides
 from .sources import Source
 from .video_names import VIDEO_COMMENT
 
@@ -88,13 +89,13 @@ class Recorder:
         self.painter = Painter(classes, size[1], paired)
         self.veil = Veil(classes) if blur else None
         self.start: float | None = None
-        self.stamp = -1
+        self.stamp, self.ended = -1, False
         settings = X264 | {"bf": "0" if live else "3"}
         layout = {}
         if live:
             settings |= {"tune": "zerolatency", "g": str(max(1, round(LIVE_KEY_SECONDS * fps)))}
             layout = {"flush_packets": "1", "movflags": "frag_keyframe+empty_moov+default_base_moof"}
-        with _writing():
+        with self._writing():
             self.container = av.open(str(path), "w", options=layout)
             self.container.metadata["comment"] = VIDEO_COMMENT
             self.stream = self.container.add_stream("libx264", Fraction(fps).limit_denominator(1001), settings)
@@ -114,40 +115,70 @@ class Recorder:
         self.stamp = max(self.stamp + 1, round((seconds - self.start) / CLOCK))
         picture = av.VideoFrame.from_numpy_buffer(_i420(image, *self.size), "yuv420p")
         picture.pts, picture.time_base = self.stamp, CLOCK
-        with _writing():
+        with self._writing():
             self.container.mux(self.stream.encode(picture))
 
     def close(self) -> None:
-        with _writing(), self.container:
+        """After an error it only lets go of the file, and raises no second one."""
+        if self.ended:
+            with suppress(av.FFmpegError):
+                self.container.close()
+            return
+        with self._writing(), self.container:
             self.container.mux(self.stream.encode())
+        self.ended = True
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except av.FFmpegError as error:
+            self.ended = True
+            raise MotError(f"the video could not be written: {error.strerror}") from None
 
 
 def write_video(
     source: Source,
-    tracks: Table,
+    tracks: Table | Iterable[Table],
     path: Path,
     advance: Callable[[], None],
     paired: Sequence[int] | None = None,
-    blurred: Table | None = None,
+    blurred: Table | Iterable[Table] | None = None,
 ) -> None:
-    """At the source's pace. `blurred` are the detections whose heads are hidden, along with the tracks'."""
-    frames = in_order(lambda frame: frame.image(), source.frames((tracks.first, tracks.last)))
+    """At the source's pace. `blurred` are the detections whose heads are hidden, along with the tracks'.
+
+    Each may be successive tables, of which only one is held at a time. Where frames are lost, the picture stands still.
+    """
+    classes, tables = _successive(tracks)
+    detected, detections = _successive(blurred or ())
+    if blurred is not None:
+        check_hides(detected)
+    coming = (each for table in detections for each in table.by_frame())
+    ahead: deque[tuple[int, TrackRows]] = deque()
     lead = round(HOLD_SECONDS * source.fps)  # someone is in the picture for a moment before being detected
-    with closing(Recorder(path, tracks.classes, source.size, source.fps, paired, bool(blurred))) as recorder:
-        for (frame, image), (number, rows) in zip(frames, tracks.by_frame(), strict=True):
-            seconds = number / source.fps if frame.timestamp is None else frame.timestamp
-            shown = (number, number + lead) if number > tracks.first else range(number, number + lead + 1)
-            hidden = np.concatenate([blurred.between(at, at).rows for at in shown]) if blurred else None
+    with (
+        closing(Recorder(path, classes, source.size, source.fps, paired, blurred is not None)) as recorder,
+        closing(in_order(lambda pair: pair[0].image(), source.with_rows(tables))) as frames,
+    ):
+        for (frame, rows), image in frames:
+            due = []  # each frame's detections are hidden when they come into reach, and again at their own time
+            while (not ahead or ahead[-1][0] < frame.number + lead) and (following := next(coming, None)):
+                if following[0] >= frame.number:
+                    ahead.append(following)
+                    due.append(following[1])
+            while ahead and ahead[0][0] <= frame.number:
+                due.append(ahead.popleft()[1])
+            hidden = np.concatenate(due) if due else None
+            seconds = frame.number / source.fps if frame.timestamp is None else frame.timestamp
             recorder.add(image, rows, seconds, hidden)
             advance()
 
 
-@contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except av.FFmpegError as error:
-        raise MotError(f"the video could not be written: {error.strerror}") from None
+def _successive(given: Table | Iterable[Table]) -> tuple[tuple[str, ...], Iterator[Table]]:
+    """The classes of one table or several, and the tables."""
+    tables = iter([given] if isinstance(given, Table) else given)
+    opening = next(tables, None)
+    return (opening.classes, chain([opening], tables)) if opening else ((), tables)
 
 
 def _i420(image: Image, width: int, height: int) -> Image:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..core.arrays import Image
 from ..core.compiled import kernel
 from ..core.spans import WHOLE, Span
-from .frames import Frame
+from .frames import Frame, Size
 from .sources import Source
 
 if TYPE_CHECKING:
@@ -25,7 +25,8 @@ _RUN = 192  # successive values of a frame that come from one place in the pool
 class Corrupted(Source):
     def __init__(self, clean: Source, corruption: "Corruption") -> None:
         self.clean, self.corruption = clean, corruption
-        self.path, self.size, self.fps = clean.path, clean.size, clean.fps
+        self.path, self.size, self.shape, self.fps = clean.path, clean.size, clean.shape, clean.fps
+        self.first, self.unbroken = CorruptedFrame(clean.first, corruption), clean.unbroken
 
     @property
     def count(self) -> int:
@@ -44,8 +45,12 @@ class CorruptedFrame(Frame):
 
     def __init__(self, clean: Frame, corruption: "Corruption") -> None:
         super().__init__(clean.number, clean.timestamp)
-        self.clean, self.corruption = clean, corruption
+        self.clean, self.corruption, self.shape = clean, corruption, clean.shape
         self._image: Image | None = None
+
+    @property
+    def size(self) -> Size:
+        return self.clean.size
 
     def image(self) -> Image:
         if self._image is None:

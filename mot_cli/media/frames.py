@@ -3,9 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import cv2
 import numpy as np
@@ -14,7 +14,16 @@ from numpy.typing import NDArray
 from ..core.arrays import Image
 from ..core.errors import MotError
 
+if TYPE_CHECKING:
+    import av
+
+Size: TypeAlias = tuple[int, int]
+"""Width and height."""
+Sample = TypeVar("Sample", np.uint8, np.uint16)
+
 MAX_SIDE = 16_384
+# A pixel's longer side over its shorter: less is a rounding of the frame's size, and more is a broken header.
+MIN_STRETCH, MAX_STRETCH = 1.02, 4.0
 _PLANAR = re.compile(r"yuv[ja]?4(?:20|22|44)p(?:(10|12)le)?")
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
 # Red's and blue's share of luma by FFmpeg's AVColorSpace: BT.709, unspecified, the two names of BT.601, BT.2020.
@@ -31,78 +40,107 @@ class Planes:
 
 
 class Frame(ABC):
+    shape: Size | None = None
+    """The size at which the picture has its true shape, in the rare case that `size` does not give that."""
+
     def __init__(self, number: int, timestamp: float | None) -> None:
         self.number = number
         self.timestamp = timestamp
+
+    @property
+    def size(self) -> Size:
+        """That of `image()`. Boxes are in these pixels, which are the same for all of a video, sequence or stream."""
+        height, width = self.image().shape[:2]
+        return width, height
 
     @abstractmethod
     def image(self) -> Image:
         """The picture, upright."""
 
     def planes(self) -> Planes | None:
-        """The picture before colour conversion, where it can be scaled in that form."""
+        """The picture before colour conversion and at any resolution, where it can be scaled in that form."""
         return None
 
 
 class ImageFile(Frame):
-    """Read by whichever thread first needs it."""
+    """Read by whichever thread first needs it. Without a `size` it keeps its own."""
 
-    def __init__(self, number: int, path: Path) -> None:
+    def __init__(self, number: int, path: Path, size: Size | None = None) -> None:
         super().__init__(number, None)
-        self.path = path
+        self.path, self._size = path, size
         self._image: Image | None = None
+
+    @property
+    def size(self) -> Size:
+        return self._size or super().size
 
     def image(self) -> Image:
         if self._image is None:
-            self._image = read_image(self.path)
+            self._image = scaled(read_image(self.path), self._size)
         return self._image
 
 
 class VideoFrame(Frame):
-    def __init__(self, number: int, timestamp: float | None, decoded: Any) -> None:
-        super().__init__(number, timestamp)
-        self.decoded = decoded
+    """Has its source's `size`, whatever size it was stored at."""
 
-    @cached_property
-    def turns(self) -> int:
-        """Quarter turns anticlockwise that make it upright."""
-        return round(self.decoded.rotation / 90) % 4
+    def __init__(
+        self, number: int, timestamp: float | None, decoded: "av.VideoFrame", size: Size, shape: Size | None = None
+    ) -> None:
+        super().__init__(number, timestamp)
+        self.decoded, self._size, self.shape = decoded, size, shape
 
     @property
-    def size(self) -> tuple[int, int]:
-        """Width and height, upright."""
-        width, height = self.decoded.width, self.decoded.height
-        return (height, width) if self.turns % 2 else (width, height)
+    def size(self) -> Size:
+        return self._size
 
     def image(self) -> Image:
-        return np.ascontiguousarray(np.rot90(self.decoded.to_ndarray(format="bgr24"), self.turns))
+        upright = np.rot90(self.decoded.to_ndarray(format="bgr24"), _turns(self.decoded))
+        return scaled(np.ascontiguousarray(upright, np.uint8), self._size)
 
     def planes(self) -> Planes | None:
         decoded = self.decoded
         layout = decoded.format.name
         if decoded.colorspace not in _LUMA or not (arrays := _planes_of(decoded)):
             return None
-        if self.turns:
-            turn = (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[self.turns - 1]
+        if turns := _turns(decoded):
+            turn = (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[turns - 1]
             arrays = [np.asarray(cv2.rotate(array, turn), np.uint8) for array in arrays]
         return Planes(arrays, _LUMA[decoded.colorspace], "j" in layout or decoded.color_range == _FULL_RANGE)
 
 
-def _planes_of(decoded: Any) -> list[NDArray[np.uint8]]:
+def shown_size(decoded: "av.VideoFrame", pixel_aspect: Fraction | None = None) -> Size:
+    """Upright, and with square pixels. The side that was squeezed is stretched, so that no detail is lost."""
+    width, height, aspect = decoded.width, decoded.height, pixel_aspect or 1
+    if MIN_STRETCH <= max(aspect, 1 / aspect) <= MAX_STRETCH:
+        width, height = (round(width * aspect), height) if aspect > 1 else (width, round(height / aspect))
+    return (height, width) if _turns(decoded) % 2 else (width, height)
+
+
+def scaled(image: Image, size: Size | None) -> Image:
+    """The image itself if it has this size, or none is asked for."""
+    return image if size is None or image.shape[1::-1] == size else np.asarray(cv2.resize(image, size), np.uint8)
+
+
+def _turns(decoded: "av.VideoFrame") -> int:
+    """Quarter turns anticlockwise that make it upright."""
+    return round(decoded.rotation / 90) % 4
+
+
+def _planes_of(decoded: "av.VideoFrame") -> list[NDArray[np.uint8]]:
     """Y, Cb and Cr in 8 bits, without any alpha; none for other layouts."""
 
-    def view(plane: Any, kind: type = np.uint8, channels: int = 1) -> NDArray[Any]:
+    def view(plane: "av.video.plane.VideoPlane", kind: type[Sample], channels: int = 1) -> NDArray[Sample]:
         step = np.dtype(kind).itemsize
         return np.ndarray((plane.height, plane.width * channels), kind, plane, strides=(plane.line_size, step))
 
     if decoded.format.name == "yuyv422" and not decoded.width % 2:  # what USB cameras give
-        packed = view(decoded.planes[0], channels=2)
+        packed = view(decoded.planes[0], np.uint8, channels=2)
         luma, chroma = cv2.split(packed.reshape(decoded.height, -1, 2))
         return [np.asarray(plane, np.uint8) for plane in (luma, *cv2.split(chroma.reshape(decoded.height, -1, 2)))]
     if not (planar := _PLANAR.fullmatch(decoded.format.name)):
         return []
     if not planar[1]:
-        return [view(plane) for plane in decoded.planes[:3]]
+        return [view(plane, np.uint8) for plane in decoded.planes[:3]]
     scale = 2.0 ** (8 - int(planar[1]))
     return [np.asarray(cv2.convertScaleAbs(view(p, np.uint16), alpha=scale), np.uint8) for p in decoded.planes[:3]]
 

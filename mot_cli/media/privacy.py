@@ -11,7 +11,7 @@ from ..core.arrays import CLASS, ID, SCORE, X2, Image, TrackRows
 from ..core.classes import BODIES, PARTS
 from ..core.errors import MotError
 from ..core.spans import ASSUMED_FPS
-from ..core.table import Table
+from ..core.table import Basis, Table
 from .frames import Frame
 
 MIN_SCORE = 0.1  # a doubtful detection is hidden too: a needless blur costs little
@@ -26,9 +26,13 @@ PART_PADDING, BODY_PADDING = 0.3, 0.08  # in box sides
 PEOPLE = (*BODIES, "human", "man", "woman", "child", "rider", "cyclist", "player", "worker", "customer")
 
 
+def finds_people(classes: Sequence[str]) -> bool:
+    return bool(_named(classes, (*PEOPLE, *PARTS)).any())
+
+
 def check_hides(classes: Sequence[str]) -> None:
     """Only what is detected can be hidden, and a video that seems blurred is worse than none."""
-    if not _named(classes, (*PEOPLE, *PARTS)).any():
+    if not finds_people(classes):
         raise MotError(
             f"--blur needs a class of people, such as person, head or face, and the classes are "
             f"{', '.join(classes[:8])}; add one to --classes, or name a file's boxes as in person=FILE"
@@ -62,10 +66,8 @@ class Veil:
         hidden = self.until >= seconds
         if not hidden.any():
             return
-        size = image.shape[1::-1]
-        small = cv2.resize(cv2.resize(image, (GRID, GRID)), (BLURRED_SIDE,) * 2, interpolation=cv2.INTER_AREA)
-        mask = cv2.resize(hidden.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
-        cv2.copyTo(cv2.resize(small, size), mask, image)
+        mask = cv2.resize(hidden.view(np.uint8), image.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+        cv2.copyTo(_blurred(image), mask, image)
 
 
 def veiled(image: Image, classes: Sequence[str], *found: TrackRows) -> Image:
@@ -78,12 +80,22 @@ def veiled(image: Image, classes: Sequence[str], *found: TrackRows) -> Image:
 
 
 def still(frame: Frame, tables: Sequence[Table]) -> Image:
-    """A frame's picture, in which what these tables have in it and in its neighbours is hidden."""
-    image = frame.image()
+    """A frame's picture, in which what these tables have in it and in its neighbours is hidden.
+
+    Where none of them can tell where the people are, all of the picture is hidden.
+    """
+    image, informed = frame.image(), not tables
     for table in tables:
         reach = round(HOLD_SECONDS * (table.fps or ASSUMED_FPS))
         image = veiled(image, table.classes, table.between(frame.number - reach, frame.number + reach).rows)
-    return image
+        if table.first <= frame.number <= table.last and finds_people(table.classes):
+            informed |= table.basis is None or table.basis[frame.number - table.first] < Basis.UNRELIABLE
+    return image if informed else _blurred(image)
+
+
+def _blurred(image: Image) -> Image:
+    small = cv2.resize(cv2.resize(image, (GRID, GRID)), (BLURRED_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(small, image.shape[1::-1]), np.uint8)
 
 
 def _named(classes: Sequence[str], words: Collection[str]) -> NDArray[np.bool_]:

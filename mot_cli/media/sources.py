@@ -2,31 +2,42 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import Any
 
 import av
 
+from ..core.arrays import TrackRows
 from ..core.errors import MotError
 from ..core.spans import ASSUMED_FPS, WHOLE, Span
-from .container import opened
-from .frames import Frame, ImageFile, VideoFrame, check_size, read_image
+from ..core.table import Basis, Table
+from .container import frame_rate, opened, packets
+from .decoding import SLACK_FRAMES, Decoding
+from .frames import Frame, ImageFile, Size, VideoFrame, check_size, shown_size
 from .location import Location
 from .seeking import Entry, entry_before, sought
 
-SLACK_FRAMES = 3  # a whole file's last timestamp may fall this short of its stated length
 MIN_SKIPPED_FRAMES = 30  # fewer are decoded sooner than a key frame is found
+
+
+class AllLost(MotError):
+    """Damage has cost every frame of a range."""
 
 
 class Source(ABC):
     path: Path
-    size: tuple[int, int]
-    """Width and height of the first frame, upright."""
+    first: Frame
+    """The first frame that is not lost."""
+    size: Size
+    """The first frame's, and that of all others but for a folder of photos."""
+    shape: Size
+    """The size at which a frame has its true shape, to which a model's input is fitted."""
     fps: float
+    unbroken: int | None = None
+    """Where a sequence lacks pictures, the last frame that can be asked for."""
 
     @property
     @abstractmethod
@@ -34,32 +45,52 @@ class Source(ABC):
         """The number of frames. For a video it is what the container says, and so may be a little off."""
 
     @abstractmethod
-    def frames(self, span: Span = WHOLE) -> Generator[Frame, None, None]: ...
+    def frames(self, span: Span = WHOLE) -> Generator[Frame, None, None]:
+        """The numbers of frames that damage has cost are skipped, so that the others keep theirs."""
 
     def length(self, span: Span) -> int:
         """How many frames to expect."""
         return max(1, min(span[1] or self.count, self.count) - span[0] + 1)
 
     def some(self, numbers: Sequence[int]) -> Iterator[Frame]:
-        """The frames with these rising numbers, to look at: they may lack their timestamps."""
+        """The frames with these rising numbers, to look at: they may lack their timestamps. Lost ones are left out."""
         if wanted := set(numbers):
-            with closing(self.frames((numbers[0], numbers[-1]))) as frames:
+            with closing(self.frames((numbers[0], numbers[-1]))) as frames, suppress(AllLost):
                 yield from (frame for frame in frames if frame.number in wanted)
 
     def spread(self, first: int, last: int, count: int) -> Iterator[Frame]:
         """Up to so many frames, evenly over a range."""
         return self.some(range(first, last + 1, math.ceil((last - first + 1) / count)))
 
+    def with_rows(self, tables: Iterable[Table]) -> Generator[tuple[Frame, TrackRows], None, None]:
+        """Each frame of successive tables with its rows, but for those that are lost or were not observed."""
+        tables = iter(tables)
+        if (opening := next(tables, None)) is None:
+            return
+        frame = None
+        with closing(self.frames((opening.first, self.unbroken))) as frames:
+            for table in chain([opening], tables):
+                for number, rows in table.by_frame():
+                    if table.basis is not None and table.basis[number - table.first] == Basis.LOST:
+                        continue
+                    while frame is None or frame.number < number:
+                        if (frame := next(frames, None)) is None:
+                            raise MotError(f"{self.path}: ends before frame {number}, to which the boxes go on")
+                    if frame.number == number:
+                        yield frame, rows
+
     def _past_end(self, span: Span, count: int) -> MotError:
         return MotError(f"{self.path}: has {count} frames, so --frames {span[0]}:{span[1] or ''} is past its end")
 
 
 class Images(Source):
-    def __init__(self, location: Location, fps: float | None) -> None:
-        self.path, self.files = location.path, location.images
-        height, width = read_image(self.files[0]).shape[:2]
-        self.size, self.fps = (width, height), fps or ASSUMED_FPS
+    def __init__(self, location: Location, fps: float | None, one_size: bool) -> None:
+        self.path, self.files, self.fps = location.path, location.images, fps or ASSUMED_FPS
+        self.first = ImageFile(1, self.files[0])
+        self.size = self.shape = self.first.size
+        self._kept_size = self.size if one_size else None
         self._stated_frames = (location.sequence and location.sequence.length) or 0
+        self.unbroken = self._before_gap() if self.count < self._stated_frames else None
 
     @property
     def count(self) -> int:
@@ -69,14 +100,15 @@ class Images(Source):
         first, last = span
         if max(first, last or 0) > self.count:
             raise self._past_end(span, self.count)
-        if self.count < self._stated_frames and (last is None or last > self._unbroken()):
+        if self.unbroken and (last is None or last > self.unbroken):
             raise MotError(
                 f"{self.path}: has {self.count} of the {self._stated_frames} pictures that seqinfo.ini states; "
-                f"copy it again or, for the part before the first that is missing, add --frames 1:{self._unbroken()}"
+                f"copy it again or, for the part before the first that is missing, add --frames 1:{self.unbroken}"
             )
-        return (ImageFile(number, path) for number, path in enumerate(self.files[first - 1 : last], first))
+        files = enumerate(self.files[first - 1 : last], first)
+        return (ImageFile(number, path, self._kept_size) for number, path in files)
 
-    def _unbroken(self) -> int:
+    def _before_gap(self) -> int:
         """How many pictures come before a gap in their numbers. After it, each would get another's ground truth."""
         pairs = enumerate(pairwise(path.stem for path in self.files), 1)
         return next((at for at, (a, b) in pairs if (a + b).isdecimal() and int(b) != int(a) + 1), self.count)
@@ -85,47 +117,66 @@ class Images(Source):
 class Video(Source):
     """Its frames carry their own timestamps, unless a frame rate is given."""
 
-    def __init__(self, path: Path, fps: float | None) -> None:
+    def __init__(self, path: Path, fps: float | None, labelled_size: Size | None = None) -> None:
+        """Boxes are in square pixels, unless `labelled_size` shows that a sequence's labels are in the stored ones."""
         self.path, self.timed = path, fps is None
-        with opened(self.path) as (container, stream):
+        with opened(path) as (container, stream):
             check_size(stream.codec_context.width, stream.codec_context.height, path)
-            self._rate = float(stream.average_rate or stream.guessed_rate or ASSUMED_FPS)
-            self._stated_frames = stream.frames
-            self._stated_seconds = _stated_seconds(container, stream, self._rate)
-            if (decoded := next(container.decode(stream), None)) is None:
+            self.fps, self._stated_frames = fps or frame_rate(container, stream), stream.frames
+            pixel_aspect, decoding = stream.sample_aspect_ratio, Decoding(path, container, stream, None, None)
+            if (opening := next(decoding.frames(), None)) is None:
                 raise MotError(f"{path}: holds no frames")
-        self.size, self._start = VideoFrame(1, None, decoded).size, decoded.time or 0.0
-        self.fps = fps or self._rate
+        self._origin, self.shape = decoding.timeline.origin, shown_size(opening[2], pixel_aspect)
+        self.size = labelled_size if labelled_size and labelled_size == shown_size(opening[2]) else self.shape
+        check_size(*self.shape, path)
+        self.first = self._frame(*opening)
 
-    @cached_property
+    @property
     def count(self) -> int:
-        if self._stated_frames:
-            return self._stated_frames
-        with opened(self.path) as (container, stream):
-            return sum(packet.size > 0 for packet in container.demux(stream))
+        return self._stated_frames or self._packets[0]
 
     def frames(self, span: Span = WHOLE) -> Generator[Frame, None, None]:
         first, last = span
-        if first > self.count + SLACK_FRAMES:
-            raise self._past_end(span, self.count)
-        entry = self._entry(first)
-        number, seconds = 0, -1 / self._rate
-        for number, decoded in enumerate(self._decoded(entry), entry.number if entry else 1):
-            stamped = None if decoded.time is None else decoded.time - self._start
-            seconds = stamped if stamped is not None and stamped > seconds else seconds + 1 / self._rate
-            if number >= first:
-                yield VideoFrame(number, seconds if self.timed else None, decoded)
-            if number == last:
-                return
-        if number < max(first, last or 0):
-            raise self._past_end(span, number)
+        if first > 1 and first > self.count + SLACK_FRAMES:
+            count, most = self._packets
+            if first > most + SLACK_FRAMES:
+                raise self._past_end(span, count)
+        entry, given = self._entry(first), False
+        with opened(self.path) as (container, stream):
+            stream.codec_context.thread_type = "AUTO"
+            decoding = Decoding(self.path, container, stream, entry, self._origin if entry else None)
+            for number, seconds, decoded in decoding.frames():
+                if first <= number <= (last or number):
+                    given = True
+                    yield self._frame(number, seconds, decoded)
+                if last and number >= last:
+                    break
+        if (reached := decoding.timeline.number + decoding.timeline.awaited) < max(first, last or 0):
+            raise self._past_end(span, reached)
+        if not given:
+            raise AllLost(f"{self.path}: all of frames {first}:{last or ''} are damaged")
 
     def some(self, numbers: Sequence[int]) -> Iterator[Frame]:
         done = 0
-        for number, decoded in sought(self.path, numbers):
+        for number, decoded in sought(self.path, numbers) if self.first.number == 1 else ():
             done += 1
-            yield VideoFrame(number, None, decoded)
+            yield self._frame(number, None, decoded)
         yield from super().some(numbers[done:])
+
+    def _frame(self, number: int, seconds: float | None, decoded: av.VideoFrame) -> VideoFrame:
+        shape = None if self.shape == self.size else self.shape
+        return VideoFrame(number, seconds if self.timed else None, decoded, self.size, shape)
+
+    @cached_property
+    def _packets(self) -> tuple[int, float]:
+        """How many there are, and how many frames there would be if every gap between them were a loss."""
+        with opened(self.path) as (container, stream):
+            period = 1 / frame_rate(container, stream) / float(stream.time_base or 1)
+            count, most, last = 0, 0.0, None
+            for packet, _ in packets(container, stream):
+                step = 0 if last is None or packet.dts is None else packet.dts - last
+                count, most, last = count + 1, most + max(1, step / period), last if packet.dts is None else packet.dts
+        return count, most
 
     def _entry(self, first: int) -> Entry | None:
         if first <= MIN_SKIPPED_FRAMES:
@@ -134,60 +185,22 @@ class Video(Source):
             entry = entry_before(container, stream, first)
         if entry is None:
             return None
-        with closing(self._decoded(entry)) as frames, suppress(MotError):
-            decoded = next(frames, None)
-            # Some key frames only begin a gradual refresh, and so give no whole picture by themselves.
-            if decoded and decoded.pts == entry.stamp and decoded.pict_type == av.video.frame.PictureType.I:
-                return entry
+        with suppress(MotError), opened(self.path) as (container, stream):
+            for _, _, decoded in islice(Decoding(self.path, container, stream, entry, self._origin).frames(), 1):
+                # Some key frames only begin a gradual refresh, and so give no whole picture by themselves.
+                if decoded.pts == entry.stamp and decoded.pict_type == av.video.frame.PictureType.I:
+                    return entry
         return None
 
-    def _decoded(self, entry: Entry | None) -> Generator[Any, None, None]:
-        """Every frame from `entry` on, and then an error if the file ends before it says that it does."""
-        packets, reached = 0, 0.0
-        with opened(self.path) as (container, stream):
-            stream.codec_context.thread_type = "AUTO"
-            tick, origin = float(stream.time_base), stream.start_time or 0
-            for packet in container.demux(stream):
-                if packet.is_corrupt:
-                    raise MotError(f"{self.path}: cut off or damaged at frame {packets + 1}")
-                if packet.size:
-                    packets += 1
-                    stamp = packet.dts if packet.pts is None else packet.pts
-                    seconds = (
-                        packets / self._rate if stamp is None else (stamp - origin + (packet.duration or 0)) * tick
-                    )
-                    reached = max(reached, seconds)
-                if entry is None:
-                    yield from packet.decode()
-                elif packets > entry.packets_before:
-                    yield from (decoded for decoded in packet.decode() if decoded.pts >= entry.stamp)
-        period = max(1 / self._rate, reached / max(packets, 1))  # an AVI whose rate varies states that of its clock
-        if not 0 < self._stated_frames <= packets and reached < self._stated_seconds - SLACK_FRAMES * period:
-            raise MotError(
-                f"{self.path}: cut off at {reached:.1f} of {self._stated_seconds:.1f} s; "
-                f"for the part that is there, add --frames 1:{max(1, packets - SLACK_FRAMES)}"
-            )
 
+def open_source(location: Location, fps: float | None = None, one_size: bool = False) -> Source:
+    """The frame rate is `fps`, else the sequence's, else the timestamps'.
 
-def open_source(location: Location, fps: float | None = None) -> Source:
-    """The frame rate is `fps`, else the sequence's, else the timestamps'."""
-    fps = fps or location.fps
+    The photos of a plain folder each keep their own size, unless they are to be tracked and so need `one_size`.
+    """
+    fps, sequence = fps or location.fps, location.sequence
     if location.video:
-        return Video(location.video, fps)
+        return Video(location.video, fps, sequence.size if sequence else None)
     if not location.images:
         raise MotError(f"{location.path}: the sequence has no pictures (img1/ or video.*)")
-    return Images(location, fps)
-
-
-def _stated_seconds(container: Any, stream: Any, rate: float) -> float:
-    """The video's length by the file's header; 0 if only a sound track's might be known."""
-    if stream.frames:
-        return stream.frames / rate
-    if container.format.name.startswith("matroska"):
-        start = float((stream.start_time or 0) * stream.time_base)
-        if tag := stream.metadata.get("DURATION"):
-            hours, minutes, seconds = map(float, tag.split(":"))
-            return hours * 3600 + minutes * 60 + seconds - start
-        if container.duration and len(container.streams) == 1:
-            return container.duration / av.time_base - start
-    return 0.0
+    return Images(location, fps, one_size or sequence is not None)

@@ -9,15 +9,12 @@ from contextlib import suppress
 from typing import Any
 
 import av
-import cv2
-import numpy as np
 
-from ..core.arrays import Image
 from ..core.errors import MotError
 from ..core.spans import WHOLE, Span
 from ..core.terminal import say, warn
 from .connection import Arrival, Request, arrivals
-from .frames import Planes, VideoFrame, check_size
+from .frames import Size, VideoFrame, check_size, shown_size
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8.0  # seconds between attempts to reconnect
 MAX_SECONDS_WITHOUT_PICTURE = 30.0  # longer than cameras leave between key frames
@@ -31,19 +28,10 @@ WAIT_SECONDS = 0.5
 
 
 class LiveFrame(VideoFrame):
-    """Scaled to the size that the stream began with, so that rows, zones and video keep one set of coordinates."""
-
-    def __init__(self, number: int, timestamp: float, decoded: Any, utc: float, size: tuple[int, int] | None) -> None:
-        super().__init__(number, timestamp, decoded)
+    def __init__(self, number: int, timestamp: float, decoded: av.VideoFrame, utc: float, size: Size) -> None:
+        super().__init__(number, timestamp, decoded, size)
         self.utc, self.ready = utc, time.monotonic()
-        self.kept_size = size or self.size
-
-    def image(self) -> Image:
-        image = super().image()
-        return image if self.size == self.kept_size else np.asarray(cv2.resize(image, self.kept_size), np.uint8)
-
-    def planes(self) -> Planes | None:
-        return super().planes() if self.size == self.kept_size else None
+        self.kept_size = size
 
 
 class Clock:
@@ -185,24 +173,25 @@ class Stream:
             number += behind
             for decoded in [] if behind else _pictures(arrival):
                 number += 1
+                own = shown_size(decoded)
                 seconds = clock.read(decoded.time if arrival.timed else None, arrival.clock, arrival.decoder)
-                frame = LiveFrame(number, seconds, decoded, arrival.utc, size and self.size)
+                frame = LiveFrame(number, seconds, decoded, arrival.utc, self.size if size else own)
                 if size is None:
                     self.first, self.fps = frame, self._given_fps or arrival.fps
                 elif arrival.decoder is not decoder:
                     self.reconnections += 1
                     say(f"{self.name}: back after {arrival.clock - (self._pictured or 0):.1f} s")
-                if frame.size != size:
-                    self._resized(frame, size)
-                decoder, size, self._pictured = arrival.decoder, frame.size, arrival.clock
+                if own != size:
+                    self._resized(own, size)
+                decoder, size, self._pictured = arrival.decoder, own, arrival.clock
                 with self._changed:
                     self._waiting.append(frame)
                     self._changed.notify()
 
-    def _resized(self, frame: LiveFrame, before: tuple[int, int] | None) -> None:
-        check_size(*frame.size, self.name)
+    def _resized(self, size: Size, before: tuple[int, int] | None) -> None:
+        check_size(*size, self.name)
         if before:
-            say("{}: is now {}x{}; boxes stay in the pixels of {}x{}".format(self.name, *frame.size, *self.size))
+            say("{}: is now {}x{}; boxes stay in the pixels of {}x{}".format(self.name, *size, *self.size))
 
 
 def _pictures(arrival: Arrival) -> list[Any]:

@@ -1,5 +1,6 @@
 """Frames to input tensors. Video is scaled plane by plane first, so colours are converted at the input's size only."""
 
+from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -10,7 +11,7 @@ from ..core.arrays import Tensor
 from ..core.compiled import kernel
 from ..core.model import Preprocess
 from ..core.preprocess import Placement, fit_image, place, to_tensor
-from .frames import Frame
+from .frames import Frame, Size, scaled
 
 
 class Feeder:
@@ -21,20 +22,21 @@ class Feeder:
         self.mean = np.array(steps.mean, np.float32)
         self.gain = np.reciprocal(np.array(steps.std, np.float32))
         self.at: Placement | None = None
+        self.sizes: tuple[Size, Size | None] | None = None
 
     def __call__(self, frame: Frame) -> tuple[Tensor, Placement]:
         planes = frame.planes()
         if planes is None:
-            image, at = fit_image(frame.image(), self.steps)
-            return to_tensor(image, self.steps), at
-        height, width = planes.arrays[0].shape
-        if self.at is None or self.at.source != (width, height):
-            self.at = place(width, height, self.steps)
+            image, at = fit_image(scaled(frame.image(), frame.shape), self.steps)
+            return to_tensor(image, self.steps), replace(at, source=frame.size) if frame.shape else at
+        if self.at is None or self.sizes != (frame.size, frame.shape):
+            self.sizes = frame.size, frame.shape
+            self.at = replace(place(*frame.shape or frame.size, self.steps), source=frame.size)
             blank = np.full((self.steps.height, self.steps.width, 3), self.steps.padding, np.uint8)
             self.tensor = to_tensor(blank, self.steps)
             self.scaled = np.empty((3, self.at.height, self.at.width), np.uint8)
-        for plane, scaled in zip(planes.arrays, self.scaled, strict=True):
-            cv2.resize(plane, (self.at.width, self.at.height), scaled)
+        for plane, small in zip(planes.arrays, self.scaled, strict=True):
+            cv2.resize(plane, (self.at.width, self.at.height), small)
         matrix = _colour_matrix(planes.luma, planes.full_range, self.steps.channels)
         _convert(self.scaled, matrix, self.mean, self.gain, self.tensor[0], self.at.left, self.at.top)
         return self.tensor, self.at

@@ -2,18 +2,11 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..core.errors import MotError
 from ..core.files import Place
 
-if TYPE_CHECKING:
-    pass
-
-
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov")
-
-
 VIDEO_COMMENT = "drawn by mot"
 
 

@@ -5,9 +5,10 @@ import math
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core.errors import MotError
 from ..core.files import PARTIAL, write_bytes
@@ -17,6 +18,7 @@ from ..workspace.context import Context
 from .clips import Clip
 
 if TYPE_CHECKING:
+    from ..core.arrays import TrackRows
     from ..core.table import Table
     from ..media.frames import Frame
 
@@ -38,17 +40,15 @@ def check_crops(folder: Path, clip: Clip) -> set[str]:
     raise MotError(f"{folder} exists and is not a folder of crops; name a new or empty folder")
 
 
-def save_crops(detections: str, clip: Clip, folder: Path, context: Context) -> int:
+def save_crops(detections: str, clip: Clip, folder: Path, context: Context, blur: bool = False) -> int:
     """Returns how many. Nothing changes until all are on the disk, and files that the user has added stay."""
-    from ..core.arrays import SCORE
     from ..formats.delimited import write_csv
 
-    table = context.table(detections)
     earlier = check_crops(folder, clip)
     folder.mkdir(parents=True, exist_ok=True)
     partial = Path(mkdtemp(prefix=PARTIAL, dir=folder))
     try:
-        write_csv(partial / INDEX, _HEADER, _cut(table.take(table.rows[:, SCORE] >= MIN_SCORE), clip, partial))
+        write_csv(partial / INDEX, _HEADER, _cut(context.chunks(detections), clip, partial, blur))
         names = {path.name for path in partial.iterdir()}
         if taken := [name for name in sorted(names - earlier) if (folder / name).exists()]:
             raise MotError(f"{folder / taken[0]} is not one of the earlier crops, and would be overwritten; move it")
@@ -66,18 +66,24 @@ def save_crops(detections: str, clip: Clip, folder: Path, context: Context) -> i
     return len(names) - 1
 
 
-def _cut(table: "Table", clip: Clip, folder: Path) -> Iterator[tuple[Any, ...]]:
+def _cut(tables: "Iterator[Table]", clip: Clip, folder: Path, blur: bool) -> Iterator[tuple[object, ...]]:
     """Writes the pictures, and yields the index's rows. Their corners are those of the pixels that were cut."""
     import cv2
 
     from ..core.arrays import CLASS, ID, SCORE
     from ..core.threads import in_order
+    from ..media.privacy import check_hides, veiled
 
-    def save(pair: "tuple[Frame, tuple[int, Any]]") -> list[tuple[Any, ...]]:
-        frame, (number, rows) = pair
-        if not len(rows):
+    opening, frames = next(tables), clip.open()
+    if blur:
+        check_hides(opening.classes)
+
+    def save(pair: "tuple[Frame, TrackRows]") -> list[tuple[object, ...]]:
+        frame, found = pair
+        if not len(rows := found[found[:, SCORE] >= MIN_SCORE]):
             return []
-        image, saved = frame.image(), list[tuple[Any, ...]]()
+        image = veiled(frame.image(), opening.classes, found) if blur else frame.image()
+        number, saved = frame.number, list[tuple[object, ...]]()
         source = clip.location.images[number - 1].name if clip.location.images else clip.location.name
         for row in rows:
             corners = row[:ID].clip(0, image.shape[1::-1] * 2)
@@ -86,12 +92,12 @@ def _cut(table: "Table", clip: Clip, folder: Path) -> Iterator[tuple[Any, ...]]:
                 name = f"{number:06d}-{len(saved) + 1:02d}.jpg"
                 jpeg = cv2.imencode(".jpg", image[y1:y2, x1:x2], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
                 (folder / name).write_bytes(jpeg.tobytes())
-                kind = as_cell(table.classes[int(row[CLASS])])
+                kind = as_cell(opening.classes[int(row[CLASS])])
                 saved.append((name, as_cell(source), number, kind, round(row[SCORE], 4), x1, y1, x2, y2))
         return saved
 
-    pairs = zip(clip.open().frames((table.first, table.last)), table.by_frame(), strict=True)
-    with progress("crops", table.last - table.first + 1) as step, closing(in_order(save, pairs)) as saved:
+    pairs = frames.with_rows(chain([opening], tables))
+    with progress("crops", frames.length(clip.span)) as step, closing(in_order(save, pairs)) as saved:
         for _, rows in saved:
             yield from rows
             step()
