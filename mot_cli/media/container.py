@@ -21,6 +21,7 @@ AVI_INDEX_BYTES = 16  # for each packet
 MAX_FAILED_READS = 1000  # in a row
 # Before PyAV 19, which has no such option, a title that is not UTF-8 would make the whole file unreadable.
 ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+_NO_TIMESTAMPS, _DISCONTINUOUS = 0x80, 0x200  # FFmpeg's AVFMT_NOTIMESTAMPS and AVFMT_TS_DISCONT
 _OPTIONS = {
     "protocol_whitelist": "file",  # a playlist posing as a video must not make FFmpeg open the network
     "fflags": "+sortdts",  # an AVI is then read by its index, so that damage does not shift the later frames
@@ -32,7 +33,7 @@ def opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     """A video file's container, and its stream of pictures."""
     try:
         with ExitStack() as stack:
-            container = stack.enter_context(av.open(str(path), "r", options=dict(_OPTIONS), **ANY_METADATA))
+            container = stack.enter_context(av.open(str(path), "r", container_options=_OPTIONS, **ANY_METADATA))
             if format_of(container) == "mov" and (links := broken_links(path)):
                 container = stack.enter_context(av.open(stack.enter_context(Mended(path, links)), "r", **ANY_METADATA))
             if (stream := pictures_in(container)) is None:
@@ -53,7 +54,12 @@ def format_of(container: InputContainer) -> str:
 
 def is_raw(container: InputContainer) -> bool:
     """Whether it stores no timestamps, as a bare H.264 stream and Motion JPEG over HTTP do not."""
-    return bool(container.format.flags & av.format.Flags.no_timestamps.value)
+    return bool(container.format.flags & _NO_TIMESTAMPS)
+
+
+def is_broadcast(container: InputContainer) -> bool:
+    """Whether its clock may be set anew at any packet, as that of MPEG-TS may."""
+    return bool(container.format.flags & _DISCONTINUOUS)
 
 
 def frame_rate(container: InputContainer, stream: VideoStream) -> float:
@@ -101,7 +107,7 @@ def _found(container: InputContainer, stream: VideoStream) -> Iterator[tuple[av.
     kind, index = format_of(container), stream.index
     header_bytes = MAX_HEADER_BYTES.get(kind)
     mended = sorted(broken_links(Path(container.name)).values(), reverse=True) if kind == "mov" else []
-    start, end, skipped, failures = 0, 0, 0, 0
+    start, end, skipped, failures, before = 0, 0, 0, 0, 0
     while failures < MAX_FAILED_READS:
         try:
             for packet in container.demux() if header_bytes else container.demux(stream):
@@ -113,6 +119,9 @@ def _found(container: InputContainer, stream: VideoStream) -> Iterator[tuple[av.
                 if packet.stream_index == index:
                     while mended and (packet.pos or 0) > mended[-1]:
                         skipped += bool(mended.pop())
+                    if kind == "avi":  # it has an empty packet for each tick of its clock without a frame
+                        ticks, before = (packet.dts or 0) - before, packet.dts or 0
+                        skipped *= skipped > 2 * MAX_HEADER_BYTES[kind] * (ticks - 1)
                     yield packet, skipped
                     skipped = failures = 0
         except av.InvalidDataError:
@@ -128,15 +137,16 @@ def _unseen_ticks_a_byte(path: Path) -> float:
 
     Its header says how many are missing, and they are shared among the places where bytes were passed over.
     """
+    size = path.stat().st_size
     with path.open("rb") as file:
-        if int.from_bytes(file.read(8)[4:], "little") < path.stat().st_size:  # it has all the bytes that it states
+        if int.from_bytes(file.read(8)[4:], "little") < size:  # it has all the bytes that it states
             return 0.0
     with opened(path) as (container, stream):
         count, passed, last, step, end = 0, 0, 0, 1, 0
         for packet, skipped in _found(container, stream):
             count, passed, end = count + 1, passed + skipped, (packet.pos or 0) + packet.size
             last, step = packet.dts or 0, (packet.dts or 0) - last
-        missing, reaches_its_index = stream.frames - last - step, container.size - end >= AVI_INDEX_BYTES * count
+        missing, reaches_its_index = stream.frames - last - step, size - end >= AVI_INDEX_BYTES * count
         return missing / passed if missing >= step and passed and reaches_its_index else 0.0
 
 

@@ -11,12 +11,12 @@ from av.video.stream import VideoStream
 
 from ..core.errors import MotError
 from ..core.terminal import warn
-from .container import format_of, frame_rate, is_raw, opened, packets, stated_seconds
+from .container import format_of, frame_rate, is_broadcast, is_raw, packets, stated_seconds
 from .seeking import LONGEST_PAUSE, Entry, packets_are_frames
 from .timeline import MAX_DISORDER, Timeline
 
 SLACK_FRAMES = 3  # a whole file's last timestamp may fall this short of its stated length
-LONGEST_BROADCAST_PAUSE = 60.0  # seconds; in formats such as MPEG-TS, whose clock may be set anew at any packet
+LONGEST_BROADCAST_PAUSE = 60.0  # seconds
 # Frames build on earlier ones. After a loss this long, they show people where they were and not where they are.
 MIN_SMEARING_SECONDS = 0.5
 MAX_SMEARED_SECONDS = 10.0  # a stream without key frames has refreshed its picture by then
@@ -34,18 +34,17 @@ class Decoding:
         self.path, self.container, self.stream, self.entry = path, container, stream, entry
         self.period, self.tick = 1 / frame_rate(container, stream), float(stream.time_base or 0)
         self.avi, self.raw = format_of(container) == "avi", is_raw(container)
-        broadcast = container.format.flags & av.format.Flags.ts_discont.value
-        longest_pause = LONGEST_BROADCAST_PAUSE if broadcast else LONGEST_PAUSE
+        longest_pause = LONGEST_BROADCAST_PAUSE if is_broadcast(container) else LONGEST_PAUSE
         self.timeline = Timeline(self.period, longest_pause, entry.number - 1 if entry else 0, origin)
         self._spoilt: set[float | None] = set()
-        self._packets, self._reached, self._end, self._size = 0, 0.0, 0, container.size
+        self._packets, self._reached, self._end, self._size = 0, 0.0, 0, path.stat().st_size
 
     def frames(self) -> Generator[tuple[int, float, av.VideoFrame], None, None]:
         """The number, seconds and picture of each sound frame; then an error, if the file has been cut off."""
         timeline, shown, shown_at, smeared_until = self.timeline, self.timeline.number, 0.0, 0.0
         for (stamp, decoded), (following, _) in pairwise(chain(self._pictures(), [(None, None)])):
             assert decoded is not None
-            duration = decoded.duration * self.tick if stamp is None and self.raw else None
+            duration = getattr(decoded, "duration", 0) * self.tick if self.raw else None  # PyAV 14 has none
             if (placed := timeline.place(stamp, following, decoded.key_frame, duration)) is None:
                 continue
             number, seconds = placed

@@ -131,7 +131,9 @@ def _planes_of(decoded: "av.VideoFrame") -> list[NDArray[np.uint8]]:
 
     def view(plane: "av.video.plane.VideoPlane", kind: type[Sample], channels: int = 1) -> NDArray[Sample]:
         step = np.dtype(kind).itemsize
-        return np.ndarray((plane.height, plane.width * channels), kind, plane, strides=(plane.line_size, step))
+        return np.ndarray(
+            (plane.height, plane.width * channels), kind, memoryview(plane), strides=(plane.line_size, step)
+        )
 
     if decoded.format.name == "yuyv422" and not decoded.width % 2:  # what USB cameras give
         packed = view(decoded.planes[0], np.uint8, channels=2)
