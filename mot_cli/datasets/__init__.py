@@ -18,6 +18,7 @@ def labelled(path: Place, classes: Sequence[str], split: str = "train") -> Label
     """
     path = Path(path).absolute()
     labels = motchallenge.find(path, classes) or jde.find(path, split, classes)
-    for layout in wider, voc, coco, yolo:
+    for layout in wider, voc, coco:
         labels = labels or layout.find(path, split)
+    labels = labels or yolo.find(path, split, classes)
     return labels.for_model(classes) if labels and classes else labels

@@ -10,7 +10,8 @@ from ..core.classes import plain_name
 from ..core.errors import MotError, unknown
 from ..core.table import Table, boxes_of
 from ..core.terminal import warn
-from ..formats.truth import Truth, read_truth
+from ..formats.boxes import read_columns
+from ..formats.truth import Truth, named_truths, read_truth, truth_of
 from ..metrics.ap import average_precision
 from ..metrics.sums import Counts
 from ..metrics.wider import level_precisions
@@ -21,9 +22,16 @@ MAX_UNTRACKED_SHARE = 0.25
 
 
 def truths_for(
-    files: Sequence[tuple[str | None, Path]], siblings: bool, classes: Sequence[str], rules: str | None
+    files: Sequence[tuple[str | None, Path]],
+    siblings: bool,
+    classes: Sequence[str],
+    rules: str | None,
+    images: Sequence[Path] = (),
 ) -> dict[str, Truth]:
-    """Each class's ground truth. With `siblings`, a sequence's gt_CLASS.txt comes before its gt.txt."""
+    """Each class's ground truth. With `siblings`, a sequence's gt_CLASS.txt comes before its gt.txt.
+
+    `images` are the source's, for a file that goes by their names.
+    """
     truths: dict[str, Truth] = {}
     for name, file in sorted(files, key=lambda spec: spec[0] is None):
         if name and name not in classes:
@@ -33,7 +41,11 @@ def truths_for(
         truths |= {each: read_truth(path, rules, each) for each, path in further.items()}
         if not (wanted := [each for each in wanted if each not in further]):
             continue
-        truth = read_truth(file, rules, wanted[0] if len(wanted) == 1 else None)
+        columns = read_columns(file, images)
+        if named := named_truths(columns, wanted, rules):
+            truths |= named
+            continue
+        truth = truth_of(columns, rules, wanted[0] if len(wanted) == 1 else None)
         subject = name or subject_of(truth, classes)
         if not name and len(classes) == 1 and subject != classes[0]:
             subject = classes[0]

@@ -8,8 +8,9 @@ import numpy as np
 from ..core.arrays import BOX_CLASS, BOX_SCORE, FRAME, ID, Boxes
 from ..core.classes import plain_name
 from ..core.table import boxes_of
-from ..formats.sequence import sequence_around
-from ..formats.truth import Truth, read_truth
+from ..formats.boxes import read_columns
+from ..formats.sequence import files_read_for, sequence_around
+from ..formats.truth import Truth, named_truths, read_truth, truth_of
 from .labels import IGNORED, SCORED, Labels
 
 _PARTS_OF_PEOPLE = {"person", "head", "face"}
@@ -19,13 +20,15 @@ def find(path: Path, classes: Sequence[str]) -> Labels | None:
     sequence = sequence_around(path)
     if sequence is None or sequence.truth is None:
         return None
-    truths = {file: read_truth(file, subject=name) for name, file in further_truths(sequence.truth, classes).items()}
-    names = [file.stem.removeprefix("gt_") for file in truths]
-    main = read_truth(sequence.truth)
-    if plain_name(name := subject_of(main, classes)) not in names:
-        names, truths = [*names, name], truths | {sequence.truth: main}
+    further = further_truths(sequence.truth, classes)
+    truths = {plain_name(name): read_truth(file, subject=name) for name, file in further.items()}
+    columns = read_columns(sequence.truth)
+    if not (main := named_truths(columns, classes)):
+        truth = truth_of(columns, None, None)
+        main = {subject_of(truth, classes): truth}
+    truths |= {name: truth for name, truth in main.items() if plain_name(name) not in truths}
     count = sequence.length or int(max(truth.rows[:, FRAME].max(initial=0) for truth in truths.values()))
-    return as_labels(sequence.folder, dict(zip(names, truths.values(), strict=True)), count, list(truths))
+    return as_labels(sequence.folder, truths, count, [*further.values(), *files_read_for(sequence.truth)])
 
 
 def further_truths(main: Path, classes: Sequence[str]) -> dict[str, Path]:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +30,7 @@ def read_parquet(path: Path) -> Columns:
         about = json.loads((table.schema.metadata or {}).get(_ABOUT, "{}"))
     except (pa.ArrowException, OSError, ValueError) as error:
         raise MotError(f"{path} is not a readable Parquet file: {str(error).splitlines()[0]}") from None
-    return _columns(path, table, about)
+    return _columns(path, table, about if isinstance(about, dict) else {})
 
 
 def read_json_lines(path: Path) -> Columns:
@@ -69,7 +68,7 @@ def write_parquet(tables: Iterable[Table], path: Path) -> None:
         writer.add_key_value_metadata({_ABOUT: json.dumps(about)})
 
 
-def _columns(path: Path, table: pa.Table, about: dict[str, Any]) -> Columns:
+def _columns(path: Path, table: pa.Table, about: dict[str, object]) -> Columns:
     values = {}
     for name, index in positions(table.column_names, str(path)).items():
         column, title = table.column(index), table.column_names[index]
@@ -83,4 +82,5 @@ def _columns(path: Path, table: pa.Table, about: dict[str, Any]) -> Columns:
                 values[name] = column.cast(pa.float64()).fill_null(-1).to_numpy()
         except pa.ArrowException as error:
             raise MotError(f"{path}: column {title} must hold {'names' if text else 'numbers'}: {error}") from None
-    return Columns(path, values, lambda row: f"row {row + 1}", about=about)
+    classes = tuple(map(str, listed)) if isinstance(listed := about.get("classes"), list) else ()
+    return Columns(path, values, lambda row: f"row {row + 1}", classes=classes, about=about)

@@ -1,7 +1,7 @@
 """A file of boxes as named columns: the step between each format's parser and a Table."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -47,8 +47,14 @@ class Columns:
     """Where a row stands in the file, such as "line 14"."""
     named: bool = True
     """False where the columns were taken in MOTChallenge's order, for want of a header."""
-    about: dict[str, Any] = field(default_factory=dict)
-    """Fields of the Table that the file records."""
+    width: int = 0
+    """How many columns a file without a header has."""
+    classes: tuple[str, ...] = ()
+    """The class names that the file lists, whether or not a row has them."""
+    labelled: Sequence[int] | None = None
+    """The frames that were looked at, where the file says."""
+    about: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of the Table that a Parquet file records, as unchecked JSON."""
 
     def get(self, name: str, default: float) -> NDArray[Any]:
         return self.values[name] if name in self.values else np.full(len(self.values["frame"]), float(default))
@@ -101,6 +107,11 @@ def positions(header: Sequence[str], where: str) -> dict[str, int]:
 def checked(columns: Columns) -> Columns:
     """The rows that hold a box, sorted by frame. Raises if the numbers cannot mean what their columns say."""
     frames, ids = columns.values["frame"], columns.get("id", -1)
+    if not columns.named and len(frames) and _are_yolo_labels(columns):
+        raise MotError(
+            f"{columns.path} looks like YOLO's labels of one image (class, cx, cy, w, h), which have no frame numbers; "
+            "write one file with lines of frame, id, left, top, width, height, score in pixels"
+        )
     columns.refuse(frames != np.floor(frames), frames, "the frame must be a whole number, not {}")
     columns.refuse(frames < 1, frames, "found frame {}, but frames count from 1; if yours count from 0, add 1 to each")
     columns.refuse(frames > MAX_FRAME_NUMBER, frames, f"frame {{}} is past the limit of {MAX_FRAME_NUMBER:,}")
@@ -125,6 +136,10 @@ def checked(columns: Columns) -> Columns:
         )
     order = np.argsort(frames, kind="stable")
     return columns.select(order[usable[order]])
+
+
+def _are_yolo_labels(columns: Columns) -> bool:
+    return all(((columns.values[name] > 0) & (columns.values[name] < 1)).all() for name in ("id", "x1", "y1", "width"))
 
 
 def are_corners(origins: NDArray[np.float64], sizes: NDArray[np.float64]) -> bool:

@@ -50,9 +50,10 @@ def read_delimited(path: Path) -> Columns:
     if header and delimiter == "," and any(first[len(header) :]) and len(header) >= len(MOTCHALLENGE):
         raise MotError(f"{path} {place(0)}: found {len(first)} columns under a header of {len(header)}")
     try:
-        return Columns(path, _numbers(rows, delimiter, wanted), place, named=bool(header))
+        values = _numbers(rows, delimiter, wanted)
     except ValueError:
-        return Columns(path, _mixed(path, rows, delimiter, wanted, place), place, named=bool(header))
+        values = _mixed(path, rows, delimiter, wanted, place)
+    return Columns(path, values, place, named=bool(header), width=sum(map(bool, first)))
 
 
 def _numbers(rows: list[str], delimiter: str | None, wanted: dict[str, int]) -> dict[str, NDArray[Any]]:
@@ -80,7 +81,7 @@ def _mixed(
     return values
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header)

@@ -9,6 +9,7 @@ from ..core.files import Place
 from .sequence import is_sequence
 
 STDOUT = Path("-")
+TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".jsonl", ".xml")
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _IMAGE_FOLDERS = {"img1", "images", "JPEGImages"}
 _LABEL_FOLDERS = {"gt", "labels", "labels_with_ids", "Annotations", "ImageSets", "wider_face_split"}

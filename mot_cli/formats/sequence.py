@@ -2,8 +2,9 @@
 
 import configparser
 import math
+import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ..core.errors import MotError
 
@@ -71,6 +72,23 @@ def sequence_around(path: Path) -> Sequence | None:
         return sequence
     around = read_sequence(path.absolute().parent)
     return around if around and (path.stem == "video" or path.absolute() == around.pixels) else None
+
+
+def label_names_file(boxes: Path) -> Path | None:
+    """The labels.txt that CVAT's MOT export puts beside its gt.txt."""
+    file = boxes.with_name("labels.txt")
+    return file if boxes.name.lower() == "gt.txt" and file.is_file() else None
+
+
+def files_read_for(boxes: Path) -> list[Path]:
+    """All that a cache key must cover for a file of boxes."""
+    return [boxes, *filter(None, [label_names_file(boxes)])]
+
+
+def natural_order(path: PurePath) -> list[str | int]:
+    """A key that sorts images as a source's frames, with 2.jpg before 10.jpg."""
+    parts = re.split(r"([0-9]+)", str(path).casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _read_info(path: Path) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """MOTChallenge ground truth, and each benchmark's rules on what is scored."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -67,10 +68,24 @@ class Truth:
     unsure: NDArray[np.bool_]
     """Pedestrians with flag 0. Tracking benchmarks leave them out; AP and training ignore boxes on them."""
     rules: Rules
+    labelled: Sequence[int] | None = None
+    """The frames that were labelled, where the file says. A box on any other frame is neither right nor wrong."""
+
+    def covers(self, frames: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which of these frames were labelled."""
+        if isinstance(span := self.labelled, range):
+            return (frames >= span.start) & (frames < span.stop) & ((frames - span.start) % span.step == 0)
+        return np.ones(len(frames), bool) if span is None else np.isin(frames, span)
 
     def between(self, first: int, last: int) -> "Truth":
         part = slice(*np.searchsorted(self.rows[:, FRAME], [first, last + 1]))
-        return Truth(self.rows[part], self.scored[part], self.distractor[part], self.unsure[part], self.rules)
+        return replace(
+            self,
+            rows=self.rows[part],
+            scored=self.scored[part],
+            distractor=self.distractor[part],
+            unsure=self.unsure[part],
+        )
 
     def taller_than(self, height: float) -> "Truth":
         """With every lower box as a distractor."""
@@ -90,7 +105,18 @@ def read_truth(path: Path, rules: str | None = None, subject: str | None = None)
 
     In a file that names its classes, as ours and CVAT's do, `subject` is the class to score.
     """
-    columns = read_columns(path)
+    return truth_of(read_columns(path), rules, subject)
+
+
+def named_truths(columns: Columns, classes: Sequence[str], rules: str | None = None) -> dict[str, Truth]:
+    """Of a file that names several classes, the truth of each of `classes` that it has; without them, of all."""
+    known = _class_names(columns)
+    wanted = [name for name in classes if plain_name(name) in known] if classes else known
+    return {name: truth_of(columns, rules, name) for name in wanted} if len(known) > 1 else {}
+
+
+def truth_of(columns: Columns, rules: str | None, subject: str | None) -> Truth:
+    """As `read_truth`, for a file that has been read."""
     if (names := columns.get("class", -1)).dtype == object:
         columns = _one_class(columns, names, subject)
     chosen = rules_named(rules) if rules else _choose(columns)
@@ -107,15 +133,23 @@ def read_truth(path: Path, rules: str | None = None, subject: str | None = None)
     rows = np.empty((len(kinds), FRAME + 1))
     rows[:, :ID], rows[:, ID], rows[:, FRAME] = columns.corners(), columns.get("id", -1), columns.values["frame"]
     rows[:, [SCORE, CLASS, DETECTION]] = 1, 0, -1
-    return Truth(rows, scored, distractor, pedestrian & ~scored & ~distractor, chosen)
+    return Truth(rows, scored, distractor, pedestrian & ~scored & ~distractor, chosen, columns.labelled)
+
+
+def _class_names(columns: Columns) -> list[str]:
+    labels = columns.get("class", -1)
+    return (
+        list(dict.fromkeys(map(plain_name, [*columns.classes, *sorted(set(labels))]))) if labels.dtype == object else []
+    )
 
 
 def _one_class(columns: Columns, names: NDArray[np.object_], subject: str | None) -> Columns:
-    known = {name: plain_name(name) for name in set(names)}
-    if len(set(known.values())) > 1:
-        if (wanted := plain_name(subject or "person")) not in known.values():
-            raise unknown(f"class for {columns.path}:", wanted, known)
+    """Where all rows are of one class, and the file does not list the wanted one, theirs is another word for it."""
+    known, wanted = {name: plain_name(name) for name in set(names)}, plain_name(subject or "person")
+    if wanted in _class_names(columns):
         columns = columns.select(np.flatnonzero([known[name] == wanted for name in names]))
+    elif len(set(known.values())) > 1:
+        raise unknown(f"class for {columns.path}:", wanted, known)
     return replace(columns, values={key: values for key, values in columns.values.items() if key != "class"})
 
 

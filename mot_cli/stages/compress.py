@@ -142,12 +142,12 @@ def _rules(target: str | None) -> Int8Rules | None:
 
 
 def _timings(job: Job, after: Model) -> dict[str, Any]:
-    from ..engines.selection import engine_for
+    from ..engines.selection import BUNDLED, engine_for
 
     # Taken in turn, so that a change in the machine's load touches both.
     rounds = [(job.latency(job.model), job.latency(after)) for _ in range(2)]
     old, new = map(min, zip(*rounds, strict=True))
-    return {"latency_before": old, "latency": new, "engine": engine_for(after)}
+    return {"latency_before": old, "latency": new, "engine": engine_for(after, among=BUNDLED)}
 
 
 def _over_budget(verdict: Verdict, labels: bool) -> str:

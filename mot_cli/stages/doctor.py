@@ -19,8 +19,6 @@ MIN_FREE_BYTES = 2**30
 INT8_INSTRUCTIONS = ("avx512_vnni", "avx_vnni", "asimddp")
 NVIDIA_GPUS = Path("/proc/driver/nvidia/gpus")
 PACKAGES = (
-    ("inference with ONNX Runtime", "onnxruntime", "pip install onnxruntime"),
-    ("inference with OpenVINO", "openvino", "pip install openvino"),
     ("video and streams", "av", "pip install av"),
     ("training and pruning", "torch", install_line("train")),
     ("motmetrics, and WIDER FACE's levels", "motmetrics", install_line("toolkits")),
@@ -33,7 +31,7 @@ PACKAGES = (
 def doctor(*, context: Context | None = None) -> dict[str, list[Need]]:
     """What is needed for each job, and whether it is here: under "this machine", and under each target's name."""
     context = context or Context()
-    found = {"this machine": [*_machine(context), *_packages(), _plugins()]}
+    found = {"this machine": [*_machine(context), *_engines(), *_packages(), _plugins()]}
     for name in registry.installed("target"):
         try:
             needs = list(registry.load("target", name)(context.options("target", name)).needs())
@@ -65,6 +63,12 @@ def _machine(context: Context) -> Iterator[Need]:
 
 def _listed(paths: Sequence[Path]) -> str | None:
     return ", ".join(map(str, paths)) or None
+
+
+def _engines() -> Iterator[Need]:
+    for name, engine in registry.working("engine"):
+        missing = engine.missing()
+        yield Need(f"the {name} engine", None if missing else "installed", missing or "")
 
 
 def _packages() -> Iterator[Need]:

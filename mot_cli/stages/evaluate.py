@@ -12,6 +12,7 @@ from ..core.files import Place
 from ..core.records import Record, advance, has_end, speed_and_drift
 from ..core.spans import MAX_FRAME_NUMBER, Frames, Span, parse_span
 from ..core.terminal import summarise, warn
+from ..formats.sequence import files_read_for
 from ..steps.box_files import specs_of, split_class
 from ..steps.clips import find_clip
 from ..steps.evaluation.bound_pairs import PairScoring
@@ -141,10 +142,13 @@ def _score_files(tracks: Path, given: list[GroundTruth], request: _Request, cont
 
 def _score(boxes: Record | Path, truth: GroundTruth, request: _Request, context: Context) -> tuple[Score, Result]:
     key = {
-        "boxes": [boxes.suffix, context.cache.content([boxes])] if isinstance(boxes, Path) else _tables_in(boxes),
+        "boxes": [boxes.suffix, context.cache.content(files_read_for(boxes))]
+        if isinstance(boxes, Path)
+        else _tables_in(boxes),
         "truth": context.cache.content(truth.paths),
         "names": [truth.name, *(str(path.resolve()) for path in truth.paths)],  # the rules go by them
         "sequence": [[kind for kind, _ in truth.files], truth.length, truth.siblings],
+        "images": [image.name for image in truth.images],
         "ranged": isinstance(boxes, Path) or has_end(boxes),
         **asdict(request),
     }
@@ -164,6 +168,7 @@ def _tables_in(record: Record) -> dict[str, str]:
 def _measure(
     boxes: Record | Path, truth: GroundTruth, request: _Request, scoring: PairScoring | None, context: Context
 ) -> Result:
+    from ..core.arrays import FRAME
     from ..datasets.measure import count, precision_on, untracked_note
     from ..formats.boxes import holds_tracks, only_classes, read_boxes
 
@@ -194,6 +199,9 @@ def _measure(
     results, notes = {}, []
     for name, each in truths.items():
         part = {kind: only_classes(table, [name]).between(first, last) for kind, table in tables.items()}
+        if each.labelled is not None:
+            part = {kind: table.take(each.covers(table.rows[:, FRAME])) for kind, table in part.items()}
+            notes.append(f"eval: {truth.name}, only the {len(each.labelled)} frames that its labelling task covers")
         metrics, counts = {}, None
         if "tracks" in part:
             try:
@@ -208,6 +216,8 @@ def _measure(
         notes.append(f"eval: {name} by the rules of {each.rules.name}: {each.rules.summary}")
     if scoring:
         tracks = tables["tracks"].between(first, last) if "tracks" in tables else None
+        for each in truths.values():
+            tracks = tracks and tracks.take(each.covers(tracks.rows[:, FRAME]))
         made["pairs"], note = scoring.count(tracks, truths)
         notes.append(note)
     if request.motmetrics and not request.rules:

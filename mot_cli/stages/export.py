@@ -1,6 +1,6 @@
 """`export`: tracks, detections or a model as a file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..core.errors import MotError
@@ -8,11 +8,10 @@ from ..core.files import Place, write_bytes
 from ..core.model import MAIN
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
-from ..formats.overwrites import STDOUT, check_outputs
+from ..formats.overwrites import STDOUT, TABLE_SUFFIXES, check_outputs
 from ..models.lossless import chosen_classes, rewritten
 from ..steps import models
 from ..steps.clips import find_clip
-from ..steps.evaluation.ground_truth import TABLE_SUFFIXES
 from ..steps.stage import stage
 from ..workspace.config import MODEL_SUFFIXES
 from ..workspace.context import Context
@@ -45,7 +44,7 @@ def export(
         digest = models.require(model, record, context)
         _write_model(digest, class_name, _piped_classes(record, model), path, context)
         return advance(record, model=digest)
-    return _write_boxes(record, tracks, class_name, path, context)
+    return _write_boxes(record, tracks, class_name, path, clip.location.images if clip else (), context)
 
 
 def _piped_classes(record: Record | None, model: Place | None) -> list[str] | None:
@@ -56,6 +55,8 @@ def _piped_classes(record: Record | None, model: Place | None) -> list[str] | No
 
 
 def _write_model(digest: str, class_name: str | None, piped: list[str] | None, path: Path, context: Context) -> None:
+    from ..engines.openvino_ir import holds_ir
+
     model = models.load(digest, context)
     if (wanted := [class_name] if class_name else piped) and (kept := chosen_classes(model, wanted)) != model.classes:
         model = rewritten(model, kept, [])
@@ -69,18 +70,26 @@ def _write_model(digest: str, class_name: str | None, piped: list[str] | None, p
         return
     if list(model.graphs) != [MAIN]:
         raise MotError(f"the model has {len(model.graphs)} graphs, and an ONNX file holds one; export it as .mot")
+    if holds_ir(model.graphs[MAIN]):
+        raise MotError("the model was imported from an OpenVINO IR, and has no ONNX form; export it as .mot")
     write_bytes(path, model.graphs[MAIN])
-    summarise(f"export: {path}, from {model.preprocess} to raw {model.detector} head maps; a .mot file keeps the rest")
+    outputs = "its own outputs" if model.run_only else f"raw {model.detector} head maps"
+    summarise(f"export: {path}, from {model.preprocess} to {outputs}; a .mot file keeps the rest")
 
 
 def _write_boxes(
-    record: Record | None, tracks: Place | None, class_name: str | None, path: Path, context: Context
+    record: Record | None,
+    tracks: Place | None,
+    class_name: str | None,
+    path: Path,
+    images: Sequence[Path],
+    context: Context,
 ) -> Record:
     from ..core.table import Table
     from ..formats.boxes import holds_tracks, only_classes, read_boxes, write_boxes
 
     if tracks:
-        table = read_boxes(Path(tracks), [class_name] if class_name else None)
+        table = read_boxes(Path(tracks), [class_name] if class_name else None, images=images)
         tables: Iterable[Table] = [table]
         record = advance(
             None, **{"tracks" if holds_tracks(table) else "detections": context.cache.put(table.to_bytes())}
@@ -89,6 +98,6 @@ def _write_boxes(
         tables = (only_classes(chunk, [class_name]) if class_name else chunk for chunk in context.chunks(digest))
     else:
         raise MotError(f"{path} is for boxes: pipe in mot track or mot detect, or give --tracks FILE")
-    count = write_boxes(tables, path)
+    count = write_boxes(tables, path, images)
     summarise(f"export: {path}, {count} boxes of {'tracks' if 'tracks' in record else 'detections'}")
     return record

@@ -28,7 +28,6 @@ from .track import track
 from .train import train
 
 K = TypeVar("K", bound=Hashable)
-ENGINE = "onnxruntime"  # the faster engine is found by timing, and accuracy must not hang on a timing
 _COLUMNS = (  # the title, the metric, its unit and its decimals
     ("AP50", "AP50", 1, 3),
     ("AP50:95", "AP50:95", 1, 3),
@@ -175,11 +174,16 @@ def _models(recipes: Sequence[Recipe], study: Study, pool: Pool, context: Contex
 def _scores(
     cells: Sequence[Cell], made: Mapping[Recipe, Outcome], study: Study, pool: Pool, context: Context
 ) -> dict[Cell, Outcome]:
+    from ..engines.openvino_ir import holds_ir
+
     sources = study.score.paths
-    settings: dict[str, Any] = {"frames": study.score.span, "engine": ENGINE, "allow_drift": True}
 
     def detecting(run: Detection, record: Record) -> Call:
-        return partial(detect, record, corrupt=run.corrupt, source=run.source, context=context, **settings)
+        # The faster engine is found by timing, and accuracy must not hang on a timing.
+        graphs = models.load(record["model"], context).graphs.values()
+        engine = "openvino" if any(map(holds_ir, graphs)) else "onnxruntime"
+        given = partial(detect, record, frames=study.score.span, engine=engine, allow_drift=True, context=context)
+        return partial(given, corrupt=run.corrupt, source=run.source)
 
     def tracking(cell: Cell, *records: Record) -> Call:
         return partial(_score, records, cell.tracker, study.gt, context)

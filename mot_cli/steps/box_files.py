@@ -10,6 +10,7 @@ from ..core.files import Place
 from ..core.records import Record, advance
 from ..core.spans import ASSUMED_FPS, WHOLE, Span
 from ..core.terminal import warn
+from ..formats.sequence import files_read_for
 from ..workspace.cache import Result
 from ..workspace.context import Context
 from .clips import Clip
@@ -79,14 +80,23 @@ def read_detections(
     With `tracked`, the files' ids are kept.
     """
 
+    named = not isinstance(files, str) and any(path.suffix.lower() == ".xml" for _, path in files)
+    images = clip.location.images if clip and named else ()
+
     def compute() -> Result:
-        from ..formats.boxes import only_classes, read_boxes
+        from ..formats.boxes import check_one_box_an_id, holds_tracks, only_classes, read_boxes
 
         if isinstance(files, str):
             table = context.table(files)
         else:
             names = classes if len(files) == 1 else None
-            table = joined([read_boxes(path, [name] if name else names) for name, path in files], tracked)
+            tables = [read_boxes(path, [name] if name else names, images=images, ids=tracked) for name, path in files]
+            for (_, path), each in zip(files, tables, strict=True):
+                if tracked and not holds_tracks(each):
+                    raise MotError(f"{path}: these boxes have no ids; track them first, with mot track --detections")
+            table = joined(tables, tracked)
+            if tracked and len(tables) > 1:
+                check_one_box_an_id(table.rows, lambda _: " and ".join(str(path) for _, path in files))
         ended = table.fps is not None if closed is None else closed
         table, ended = _on_source(only_classes(table, classes) if classes else table, ended, clip, fps)
         table = _cut(table, ended, span)
@@ -95,7 +105,10 @@ def read_detections(
 
     sequence = clip and clip.location.sequence
     key = {
-        "files": files if isinstance(files, str) else [(n, p.suffix, context.cache.content([p])) for n, p in files],
+        "files": files
+        if isinstance(files, str)
+        else [(n, p.suffix, context.cache.content(files_read_for(p))) for n, p in files],
+        "images": [image.name for image in images],
         "closed": closed,
         "tracked": tracked,
         "source": clip and clip.digest,

@@ -13,8 +13,9 @@ from mot_cli.core.arrays import CLASS, DETECTION, FRAME, ID, MAX_BOXES_PER_FRAME
 from mot_cli.core.errors import MotError
 from mot_cli.core.table import Table
 from mot_cli.formats import text
-from mot_cli.formats.boxes import WRITERS, read_boxes, write_boxes
+from mot_cli.formats.boxes import read_boxes, write_boxes
 from mot_cli.formats.motchallenge import write_rows
+from mot_cli.formats.overwrites import TABLE_SUFFIXES
 from mot_cli.formats.sequence import find_sequences, read_sequence, sequence_around
 
 CLEAN = "1,1,10.5,20,30,40,0.9\n1,2,100,20,30,40,0.8\n3,1,12,20,30,40,0.7\n"
@@ -112,7 +113,7 @@ def sample(tracked):
 
 
 @pytest.mark.parametrize("tracked", [True, False])
-@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize("suffix", TABLE_SUFFIXES)
 def test_what_is_exported_reads_back(tmp_path, suffix, tracked):
     table, path = sample(tracked), tmp_path / f"out{suffix}"
     write_boxes(table, path)
@@ -184,7 +185,7 @@ def long_table(frames=30):
     return Table(rows, ("person", "head"), 1, frames, (640, 480), 10.0, np.arange(frames) / 10)
 
 
-@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize("suffix", TABLE_SUFFIXES)
 def test_successive_tables_are_written_as_the_whole_one(tmp_path, suffix):
     whole = long_table()
     write_boxes(whole, tmp_path / f"whole{suffix}")
@@ -194,7 +195,7 @@ def test_successive_tables_are_written_as_the_whole_one(tmp_path, suffix):
     assert found.to_bytes() == expected.to_bytes() and len(found.rows) == 19
 
 
-@pytest.mark.parametrize("suffix", sorted(WRITERS.keys() - {".xml"}))
+@pytest.mark.parametrize("suffix", sorted(set(TABLE_SUFFIXES) - {".xml"}))
 def test_written_tables_are_not_kept(tmp_path, suffix):
     alive = []
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ...core.arrays import Tensor
-from ...engines.selection import open_engine
+from ...engines.onnx_session import open_session
 from .layout import Layout, Step
 
 
@@ -15,7 +15,7 @@ def run_step(
 ) -> dict[str, Tensor]:
     """A step's outputs. Values have a leading axis of images; `changed` replaces constants."""
     graph = layout.assemble(step.nodes, step.inputs, step.outputs, layout.constants | dict(changed or {}))
-    session = open_engine(graph).session
+    session = open_session(graph)
     count = len(values[step.inputs[0]])
     results = {name: np.empty((count, *layout.shape(name)), np.float32) for name in step.outputs}
     for image in range(count):

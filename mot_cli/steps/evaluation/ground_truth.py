@@ -1,7 +1,7 @@
 """Which ground truth goes with which tracks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,12 +9,14 @@ from ...core.errors import MotError
 from ...core.files import Place
 from ...core.terminal import warn
 from ...formats import sequence as sequences
+from ...formats.overwrites import TABLE_SUFFIXES
+from ...media.location import locate
 from ..box_files import split_class
 
 if TYPE_CHECKING:
     from ...formats.truth import Truth
 
-TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".jsonl", ".xml")
+CVAT_FILE = "annotations.xml"
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,12 @@ class GroundTruth:
     length: int | None
     siblings: bool
     """Whether a sequence was named rather than a file, so that its gt_CLASS.txt files count too."""
+    images: tuple[Path, ...] = ()
+    """The source's, for a file that goes by their names."""
 
     @property
     def paths(self) -> list[Path]:
-        given = [path for _, path in self.files]
+        given = [file for _, path in self.files for file in sequences.files_read_for(path)]
         return given + (sorted(given[0].parent.glob("gt_*.txt")) if self.siblings else [])
 
 
@@ -62,11 +66,12 @@ def truth_for_source(source: str | None, given: list[GroundTruth], in_batch: boo
             return ground_truths(own.folder)[0]
         raise MotError(f"{source or 'the record'} has no ground truth of its own (gt/gt.txt); give --gt PATH")
     name = own.name if own else Path(source or "").stem
-    if len(given) > 1 or in_batch:
-        return _named(name, given)
-    if own and given[0].siblings and given[0].name != name:
-        warn(f"{name} is scored against the ground truth of {given[0].name}")
-    return given[0]
+    truth = _named(name, given) if len(given) > 1 or in_batch else given[0]
+    if own and truth.siblings and truth.name != name:
+        warn(f"{name} is scored against the ground truth of {truth.name}")
+    if source and Path(source).is_dir() and any(path.suffix.lower() == ".xml" for path in truth.paths):
+        return replace(truth, images=locate(source).images)
+    return truth
 
 
 def pair_files(tracks: Path, given: list[GroundTruth]) -> list[tuple[Path, GroundTruth]]:
@@ -105,6 +110,8 @@ def _at(path: Path, kind: str | None) -> list[tuple[Path, GroundTruth]]:
     path = path.absolute()
     if path.name == "gt" and path.is_dir():
         path = path.parent
+    if (path / CVAT_FILE).is_file() and not (path / "gt" / "gt.txt").is_file():
+        return [(path, GroundTruth(path.name, [(kind, path / CVAT_FILE)], None, siblings=False))]
     around = sequences.sequence_around(path)
     if path.is_file() and not around:
         home = sequences.read_sequence(path.parent.parent) if path.parent.name == "gt" else None
@@ -126,5 +133,5 @@ def truths_in(
     """By class, the ground truth as it is scored."""
     from ...datasets.measure import truths_for
 
-    truths = truths_for(truth.files, truth.siblings, classes, rules)
+    truths = truths_for(truth.files, truth.siblings, classes, rules, truth.images)
     return {name: each.between(*span).taller_than(min_height) for name, each in truths.items()}

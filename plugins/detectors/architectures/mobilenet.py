@@ -46,6 +46,7 @@ STAGES: dict[Size, Sequence[Sequence[Block]]] = {
     ),
 }
 REPOSITORIES = {"large": "timm/mobilenetv3_large_100.ra_in1k", "small": "timm/mobilenetv3_small_100.lamb_in1k"}
+REVISIONS = {"large": "96f46a1c52932f27492dff66c72378eb99b443a7", "small": "76b303ec28c466e9df37f4745dfb7aef20ab87ae"}
 
 
 def mobilenet(net: Net, size: Size, pretrained: bool, stages: int | None = None) -> list[str]:
@@ -68,7 +69,7 @@ def imagenet_weights(size: Size) -> dict[str, np.ndarray]:
     from safetensors.numpy import load_file
 
     try:
-        return dict(load_file(hf_hub_download(REPOSITORIES[size], "model.safetensors")))
+        return dict(load_file(hf_hub_download(REPOSITORIES[size], "model.safetensors", revision=REVISIONS[size])))
     except Exception as error:  # the hub's, its HTTP client's and the reader's errors share no narrower base
         cause = str(error).partition("\n")[0]
         raise MotError(
