@@ -1,9 +1,9 @@
 """Writes real exports of the Ultralytics families, each with the package's own boxes on one picture.
 
-    PEER_PYTHON benchmarks/ultralytics_exports.py FOLDER PICTURE OTHERS [NAME]...
+    PEER_PYTHON benchmarks/ultralytics_exports.py FOLDER TEST_DATA [NAME]...
 
-It runs in an environment that has the package, which is AGPL and no dependency of mot's. OTHERS is a folder with
-`yolov8n_int8.onnx` and `yolo11n_int8_ir`, whose trained weights are loaded back into the package's models. The other
+It runs in an environment that has the package, which is AGPL and no dependency of mot's. The trained weights of
+`yolov8n_int8.onnx` and `yolo11n_int8_ir` in the test data are loaded back into the package's models. The other
 families keep random weights. `ultralytics_boxes.py` compares mot's boxes with the ones that are saved here.
 """
 
@@ -109,7 +109,7 @@ def enliven(network: torch.nn.Module, image: np.ndarray) -> None:
             module.bias.fill_(-4)
 
 
-def main(folder: Path, picture: Path, others: Path, names: list[str]) -> None:
+def main(folder: Path, data: Path, names: list[str]) -> None:
     os.environ["YOLO_CONFIG_DIR"] = str(folder)
     folder.mkdir(exist_ok=True)
     torch.set_num_threads(1)
@@ -121,7 +121,9 @@ def main(folder: Path, picture: Path, others: Path, names: list[str]) -> None:
     from ultralytics import YOLO, settings
 
     settings.update(sync=False)
-    image = cv2.resize(cv2.imread(str(picture)), (640, 640))  # so that nobody scales or pads it
+    others, video = data / "models/others", cv2.VideoCapture(str(data / "data/mot15/train/PETS09-S2L1/video.avi"))
+    video.set(cv2.CAP_PROP_POS_FRAMES, 700)
+    image = cv2.resize(video.read()[1], (640, 640))  # so that nobody scales or pads it
     cv2.imwrite(str(folder / "picture.png"), image)
     coco = yaml.safe_load((others / "yolo11n_int8_ir/metadata.yaml").read_text())["names"]
     v8, v11 = from_onnx(others / "yolov8n_int8.onnx"), from_ir(others / "yolo11n_int8_ir/yolo11n.xml")
@@ -155,4 +157,4 @@ def main(folder: Path, picture: Path, others: Path, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(*(Path(argument).resolve() for argument in sys.argv[1:4]), sys.argv[4:])
+    main(*(Path(argument).resolve() for argument in sys.argv[1:3]), sys.argv[3:])
