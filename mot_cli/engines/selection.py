@@ -189,6 +189,8 @@ def map_error(maps: Sequence[Tensor], expected: Tensor) -> float:
     """The worst head map's error against the `flattened` ones expected, relative to their spread."""
     if sum(each.size for each in maps) != expected.size:
         return np.inf
+    if not (maps := [each for each in maps if each.size]):  # a graph that ends in suppression may find nothing
+        return 0
     parts = np.split(expected, np.cumsum([each.size for each in maps[:-1]], dtype=int))
     errors = [np.sqrt(np.mean((ours.ravel() - part) ** 2)) for ours, part in zip(maps, parts, strict=True)]
     return float(np.max(errors) / (expected.std() + 1e-6))

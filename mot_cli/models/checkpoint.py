@@ -125,7 +125,7 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(stream)
         self.kinds: dict[str, str] = {}
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         known = {
             "collections.OrderedDict": _Ordered,
             "builtins.tuple": lambda pair: pair[1],  # Paddle's form for a nested tensor: its name and array
@@ -148,7 +148,7 @@ class _Unpickler(pickle.Unpickler):
             "if you trust the file, save only the model's state_dict() from it, and import that"
         )
 
-    def persistent_load(self, identity: Any) -> tuple[str, str]:
+    def persistent_load(self, identity: tuple[str, ...]) -> tuple[str, str]:
         _, kind, key, *_ = identity
         self.kinds[key] = kind
         return kind, key
@@ -177,7 +177,7 @@ def _plain(stream: IO[bytes]) -> dict[str, np.ndarray]:
     return _parameters(content, storages.__getitem__)
 
 
-def _parameters(content: Any, storage: Callable[[str], bytes]) -> dict[str, np.ndarray]:
+def _parameters(content: object, storage: Callable[[str], bytes]) -> dict[str, np.ndarray]:
     """A training checkpoint has them beside the optimizer's state, and one from several GPUs has a prefix."""
     table = content.get("model", content.get("state_dict", content)) if isinstance(content, Mapping) else {}
     arrays = {name: value.values(storage) for name, value in table.items() if isinstance(value, _Array | _Tensor)}

@@ -72,7 +72,7 @@ def precision(detector, maps):
 
 
 def test_an_architecture_claims_no_graph_and_loads_no_layers_until_it_is_made():
-    code = "import sys; from mot_cli import registry; "
+    code = "import sys; from mot_cli.contracts import registry; "
     code += f"print({{registry.load('detector', name).assume(None) for name in {NAMES}}}, "
     code += "{'onnx', 'torch', 'mot_plugins.detectors.architectures.design'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{None} set()\n"

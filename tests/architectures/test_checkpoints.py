@@ -160,3 +160,18 @@ def test_cut_off_and_foreign_files_are_refused(tmp_path):
         archive.writestr("model.onnx", "")
     with pytest.raises(MotError, match="unpack it"):
         import_checkpoint(path)
+
+
+@pytest.mark.parametrize(
+    ("classes", "command"),
+    [
+        (["ultralytics.nn.tasks\nDetectionModel"], "yolo export model='my best.pt' format=onnx"),
+        (["models.yolo\nDetectionModel", "models.common\nC3"], "my best.pt' --include onnx"),
+        (["models.yolo\nModel", "models.common\nMP"], "my best.pt' --grid"),
+    ],
+)
+def test_a_checkpoint_that_needs_its_makers_code_gets_their_export_command(classes, command):
+    with zipfile.ZipFile("my best.pt", "w") as archive:
+        archive.writestr("best/data.pkl", b"\x80\x02" + "".join(f"c{name}\n" for name in classes).encode() + b".")
+    with pytest.raises(MotError, match=f"give my best.onnx.*{command}$"):
+        import_checkpoint(Path("my best.pt"))

@@ -120,14 +120,14 @@ def test_a_damaged_export_is_refused(ppyoloe, name, spoil, message):
 
 
 def test_without_the_extra_the_error_gives_the_install_line(monkeypatch):
-    monkeypatch.setattr(folders, "find_spec", lambda name: None)
+    monkeypatch.setattr("mot_cli.core.extras.find_spec", lambda name: None)
     Path("export").mkdir()
     for name, lacking in (("model.pdmodel", "a .pdiparams file"), ("model.pdiparams", "infer_cfg.yml")):
         Path("export", name).touch()
         with pytest.raises(MotError, match=f"export: lacks {lacking}"):
             mot_cli.import_model("export")
     Path("export/infer_cfg.yml").touch()
-    with pytest.raises(MotError, match=r"pip install 'mot-cli\[paddle\]'"):
+    with pytest.raises(MotError, match=r'pip install "\.\[paddle\]"'):
         mot_cli.import_model("export")
 
 

@@ -17,7 +17,7 @@ from contextlib import suppress
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -29,6 +29,16 @@ from ..batching import in_chunks
 IN_MEMORY = Path("/dev/shm")
 FLOAT_BYTES = 4
 EXIT_SECONDS = 5
+Place = tuple[str, Sequence[int], int, int]  # a tensor's name and shape, and its first byte and end in the memory
+Lane = tuple[socket.socket, dict[str, list[Tensor]]]  # the arrays are each graph's input and outputs
+
+
+class GraphFile(TypedDict):
+    """One of `Lowered.graphs`: its file in the bundle, and the name and shape of each tensor."""
+
+    file: str
+    inputs: Sequence[tuple[str, Sequence[int]]]
+    outputs: Sequence[tuple[str, Sequence[int]]]
 
 
 def engine_python(default: str) -> str:
@@ -46,8 +56,8 @@ class EngineProcess:
         python: Sequence[str],
         backend: Path,
         folder: Path,
-        graphs: Mapping[str, Any],
-        settings: Mapping[str, Any],
+        graphs: Mapping[str, GraphFile],
+        settings: Mapping[str, object],
         lanes: int = 1,
     ) -> None:
         self.graphs = graphs
@@ -59,7 +69,7 @@ class EngineProcess:
             memory = mmap.mmap(file.fileno(), size)
             files = {name: str(folder.absolute() / graph["file"]) for name, graph in graphs.items()}
             sockets = [each.fileno() for each in theirs]
-            plan: dict[str, Any] = {"backend": str(backend), "settings": settings, "files": files}
+            plan: dict[str, object] = {"backend": str(backend), "settings": settings, "files": files}
             plan |= {"places": places, "memory": file.fileno(), "sockets": sockets}
             command = [*python, str(Path(__file__).with_name("serve.py")), json.dumps(plan)]
             variables = os.environ | {"LC_ALL": "C.UTF-8"}  # else Python 3.6, as a service, opens only ASCII paths
@@ -74,7 +84,7 @@ class EngineProcess:
                 for each in theirs:
                     each.close()
         self.close = weakref.finalize(self, _stop, self.process, ours)
-        self._free: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._free: queue.SimpleQueue[Lane] = queue.SimpleQueue()
         for channel, lane in zip(ours, places, strict=True):
             arrays = {
                 name: [np.ndarray(shape, np.float32, memory, start) for _, shape, start, _ in tensors]
@@ -102,7 +112,7 @@ class EngineProcess:
         finally:
             self._free.put(lane)
 
-    def _ask(self, channel: socket.socket, graph: str | None) -> Any:
+    def _ask(self, channel: socket.socket, graph: str | None) -> str:
         line = b""
         with suppress(ConnectionError), channel.makefile("rb") as replies:
             if graph is not None:
@@ -113,12 +123,12 @@ class EngineProcess:
         reply = json.loads(line)
         if "error" in reply:
             raise MotError(reply["error"])
-        return reply["result"]
+        return reply["result"] or ""
 
 
-def _places(graphs: Mapping[str, Any], lanes: int) -> tuple[list[dict[str, list[Any]]], int]:
+def _places(graphs: Mapping[str, GraphFile], lanes: int) -> tuple[list[dict[str, list[Place]]], int]:
     """By lane and graph, the name, shape, first byte and end of the input and each output; and the size of them all."""
-    places: list[dict[str, list[Any]]] = [{name: [] for name in graphs} for _ in range(lanes)]
+    places: list[dict[str, list[Place]]] = [{name: [] for name in graphs} for _ in range(lanes)]
     size = 0
     for lane in places:
         for name, graph in graphs.items():

@@ -13,8 +13,7 @@ import signal
 import socket
 import sys
 import threading
-from types import SimpleNamespace
-from typing import Any
+from types import ModuleType, SimpleNamespace
 
 
 def main(plan: dict) -> None:
@@ -46,8 +45,10 @@ def serve(channel: socket.socket, runners: dict) -> None:
             send(channel, result=None)
 
 
-def imported(path: str) -> Any:
-    spec: Any = importlib.util.spec_from_file_location("backend", path)
+def imported(path: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location("backend", path)
+    if spec is None or spec.loader is None:
+        raise RuntimeError(f"{path} is not a Python file")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
@@ -63,7 +64,7 @@ def described(error: Exception) -> str:
     return str(error) if isinstance(error, RuntimeError) else f"the engine process: {type(error).__name__}: {error}"
 
 
-def send(channel: socket.socket, **reply: Any) -> None:
+def send(channel: socket.socket, **reply: object) -> None:
     channel.sendall(json.dumps(reply).encode() + b"\n")
 
 

@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def companions(width: int, height: int) -> dict[str, np.ndarray]:
     return {"im_shape": np.array([[height, width]], np.float32), "scale_factor": np.ones((1, 2), np.float32)}
 
 
-def load_paddle() -> Any:
+def load_paddle() -> ModuleType:
     require_extra("paddle", "a Paddle export")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about tools for compiling extensions

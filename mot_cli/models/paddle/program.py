@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,12 +17,15 @@ SUPPRESSIONS = ("multiclass_nms3", "matrix_nms")
 _TYPES = {"f16": "<f2", "f32": "<f4", "f64": "<f8", "i32": "<i4", "i64": "<i8", "bool": "?"}
 _TENSOR_HEADER = struct.Struct("<IQIi")  # version, levels of detail, version, the length of the description after it
 
+Entry: TypeAlias = dict[str, Any]
+"""An object of Paddle's JSON, whose values' types depend on the operation."""
+
 
 @dataclass(frozen=True)
 class Operation:
     """Values are numbered from 1; 0 stands for an input that is left out."""
 
-    raw: dict[str, Any]
+    raw: Entry
 
     @property
     def kind(self) -> str:
@@ -34,7 +37,7 @@ class Operation:
         return [value["%"] for value in self.raw.get("I", ())]
 
     @property
-    def results(self) -> list[dict[str, Any]]:
+    def results(self) -> list[Entry]:
         return [self.raw["O"]] if self.kind == PARAMETER else self.raw["O"]
 
     @property
@@ -42,12 +45,12 @@ class Operation:
         return [value["%"] for value in self.results]
 
     @property
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self) -> Entry:
         if self.kind == PARAMETER:
             return {"name": self.raw["A"][-1]}
         return {entry["N"]: _value(entry["AT"]) for entry in self.raw["A"]}
 
-    def change(self, **values: Any) -> None:
+    def change(self, **values: float | bool) -> None:
         for entry in self.raw["A"]:
             if entry["N"] in values:
                 entry["AT"]["D"] = values[entry["N"]]
@@ -100,7 +103,7 @@ class Program:
             raise MotError(f"{path.name} is cut off, or belongs to another program; copy or export it again")
         return found
 
-    def _fetches(self) -> Iterator[dict[str, Any]]:
+    def _fetches(self) -> Iterator[Entry]:
         results = {result["%"]: result for one in self.operations for result in one.results}
         for column, value in enumerate(self.outputs):
             attributes = {"name": {"#": "0.a_str", "D": f"output{column}"}, "col": {"#": "0.a_i32", "D": column}}
@@ -113,7 +116,7 @@ class Program:
             }
 
 
-def _value(attribute: dict[str, Any]) -> Any:
+def _value(attribute: Entry) -> object:
     if attribute["#"] == "0.a_array":
         return [_value(part) for part in attribute["D"]]
     return float(attribute["VD"]) if "VD" in attribute else attribute.get("D")  # JSON has no infinity

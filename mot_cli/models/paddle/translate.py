@@ -2,27 +2,29 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import TensorProto, helper
 
 from ...core.errors import MotError
 from ...graph.edit import Graph
 from ...graph.simplify import OPSET, evaluate
 from .inference import IMAGE, companions
-from .program import INPUTS, PARAMETER, Program
+from .program import INPUTS, PARAMETER, Entry, Program
 
-Attributes: TypeAlias = Mapping[str, Any]
+Attributes: TypeAlias = Entry
 Value: TypeAlias = str | list[str]
 """A tensor's name, or those of a list of tensors. An input that is left out is ""."""
+Results: TypeAlias = Value | tuple[Value, ...]
 
 
 class Writer(Graph):
     """A graph in which all that does not depend on the image is computed at once."""
 
-    def node(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+    def node(self, operator: str, *inputs: str | np.ndarray, **attributes: object) -> str:
         name = self.append(operator, inputs, f"{operator.lower()}{len(self.nodes)}", **attributes)
         if name not in self.shapes:
             raise ValueError("its shapes do not fit")
@@ -31,13 +33,14 @@ class Writer(Graph):
             self.constants[name] = values[0]
         return name
 
-    def numbers(self, value: Value) -> list[Any]:
+    def numbers(self, value: Value) -> list[int]:
+        """A constant's values. They are whole wherever they serve as axes or sizes."""
         names = [value] if isinstance(value, str) else value
         if any(name not in self.constants for name in names):
             raise ValueError("its settings depend on the image")
         return [number for name in names for number in self.constants[name].ravel().tolist()]
 
-    def like(self, x: str, number: Any) -> np.ndarray:
+    def like(self, x: str, number: ArrayLike) -> np.ndarray:
         return np.array(number, helper.tensor_dtype_to_np_dtype(self.type_of(x)))
 
     def reshape(self, x: str, shape: Sequence[int]) -> str:
@@ -54,14 +57,14 @@ def translate(program: Program, parameters: Mapping[int, np.ndarray], width: int
     image = helper.make_tensor_value_info(IMAGE, TensorProto.FLOAT, (1, 3, height, width))
     opsets = [helper.make_opsetid("", OPSET)]
     graph = Writer(helper.make_model(helper.make_graph([], "main", [image], []), opset_imports=opsets))
-    values: dict[int, Any] = {0: ""}
+    values: dict[int, Value] = {0: ""}
     given = {name: graph.add_constant(name, value) for name, value in companions(width, height).items()} | {
         IMAGE: IMAGE
     }
     for operation in program.operations:
         kind, at = operation.kind, operation.attributes
         if kind == PARAMETER:
-            results: Any = graph.add_constant(at["name"], parameters[operation.outputs[0]])
+            results: Results = graph.add_constant(at["name"], parameters[operation.outputs[0]])
         elif kind in INPUTS:
             if at["name"] not in given:
                 raise MotError(f"it takes the input {at['name']!r}, and only {', '.join(given)} can be supplied")
@@ -80,15 +83,15 @@ def translate(program: Program, parameters: Mapping[int, np.ndarray], width: int
                     f"cannot convert its {kind} operation: {error}; convert it with paddle2onnx, and import that"
                 ) from None
         values.update(zip(operation.outputs, results if isinstance(results, tuple) else [results], strict=False))
-    graph.cut([values[number] for number in program.outputs])
+    graph.cut([str(values[number]) for number in program.outputs])
     return graph.to_model()
 
 
-def _indices(numbers: Sequence[Any]) -> np.ndarray:
+def _indices(numbers: Sequence[float]) -> np.ndarray:
     return np.array(numbers, np.int64)
 
 
-def _window(at: Attributes) -> dict[str, Any]:
+def _window(at: Attributes) -> dict[str, object]:
     if at["padding_algorithm"] == "SAME":
         return {"strides": at["strides"], "auto_pad": "SAME_UPPER"}
     pads = [0, 0] if at["padding_algorithm"] == "VALID" else at["paddings"]
@@ -213,14 +216,14 @@ def _gated(gate: str, **attributes: float) -> Callable[..., str]:
     return lambda graph, at, x: graph.node("Mul", x, graph.node(gate, x, **attributes))
 
 
-def _constant(compute: Callable[..., Any]) -> Callable[..., str]:
+def _constant(compute: Callable[..., ArrayLike]) -> Callable[..., str]:
     def operation(graph: Writer, at: Attributes, *inputs: Value) -> str:
         return graph.add_constant("constant", np.array(compute(at, *map(graph.numbers, inputs)), at["dtype"]))
 
     return operation
 
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
+OPERATIONS: dict[str, Callable[..., Results]] = {
     "0.combine": lambda graph, at, *parts: list(parts),
     "0.slice": lambda graph, at, parts: parts[at["index"]],
     "0.split": lambda graph, at, parts: tuple(parts),
