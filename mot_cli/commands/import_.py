@@ -12,8 +12,14 @@ from . import piping, shared
 @click.option(
     "--format", metavar="FAMILY|FILE", help="A detector's name or a TOML description, if the graph is unclear."
 )
+@click.option(
+    "--data",
+    type=shared.PATH,
+    multiple=True,
+    help="Footage with people, to try the model on where the built-in pictures cannot tell how to read it.",
+)
 @shared.classes_option
 @shared.with_context
-def command(context: Context, file: Path, format: str | None, classes: str | None) -> None:
-    """Turn an ONNX file, a .pth or .pdparams checkpoint or a Paddle export into a model. Its family is recognised."""
-    piping.send(import_model(file, format=format, classes=classes, context=context))
+def command(context: Context, file: Path, format: str | None, data: tuple[Path, ...], classes: str | None) -> None:
+    """Turn an ONNX file, a checkpoint, or an OpenVINO, Paddle or Hugging Face export into a model, and prove it."""
+    piping.send(import_model(file, format=format, classes=classes, data=data, context=context))

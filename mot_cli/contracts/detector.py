@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import onnx
     import torch
 
-    from .course import Course
+    from .cascade_training import CascadeTraining
 
 Engine: TypeAlias = Callable[[Tensor], Sequence[Tensor]]
 """Runs one graph. The outputs come in the graph's order, and may be overwritten by the next call.
@@ -45,6 +45,8 @@ class Detector(Plugin, ABC):
     """Whether it takes each frame at the frame's own size, through `find`. See `Cascade`."""
     confident: ClassVar[float] = CONFIDENT
     """The score from which an original model's boxes count in agreement. Well above any threshold of its own."""
+    tried_on_pictures: ClassVar[bool] = False
+    """Whether an ONNX import must find the people in pictures, which then settle its preprocessing. See `readings`."""
     progress: float = 1.0
     """The share of `mot train`'s steps that is done, for a loss that changes along the way."""
 
@@ -93,6 +95,14 @@ class Detector(Plugin, ABC):
         return cls.recognise(graph)
 
     @classmethod
+    def readings(cls, model: Model, runs: Sequence[Sequence[Tensor]]) -> list[Model]:
+        """The model with each head and classes that its graph may have, likeliest first, for pictures to choose from.
+
+        `runs` holds the graph's outputs for several inputs.
+        """
+        return [model]
+
+    @classmethod
     def restore(cls, weights: "Mapping[str, np.ndarray]") -> Model | None:
         """The model, if these are the parameters of a checkpoint of the family.
 
@@ -115,7 +125,7 @@ class Detector(Plugin, ABC):
         raise MotError("this architecture has no variants; leave out --variant")
 
     @classmethod
-    def course(cls) -> "type[Course] | None":
+    def course(cls) -> "type[CascadeTraining] | None":
         """For a model of several graphs: what `mot train` teaches each with, in the order of `Model.graphs`."""
         return None
 

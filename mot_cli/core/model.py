@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from .advice import TEACH_INSTEAD
 from .errors import MotError
 
 FORMAT = 1
@@ -69,8 +70,7 @@ class Model:
         if self.run_only:
             kind = "gives finished boxes" if self.precision == "float" else "is quantized already"
             raise MotError(
-                f"this model's graph {kind} and runs only as it is, so it cannot be {change}; "
-                "let it teach a model that can: mot train --model starter --teacher MODEL --data CLIP"
+                f"this model's graph {kind} and runs only as it is, so it cannot be {change}; {TEACH_INSTEAD}"
             )
 
     @property

@@ -1,5 +1,6 @@
 """An ONNX graph as plain lists and arrays, to read and to change."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from ..core.model import CANDIDATES
 
 Shape = tuple[int, ...]
 STANDARD_DOMAINS = ("", "ai.onnx")
+OPENVINO_DOMAIN = "mot.openvino"
 _LARGEST_SHAPE_ARGUMENT = 64  # longer constants are weights, which shape inference has no need to read
 
 
@@ -138,6 +140,9 @@ class Graph:
         """Update the shapes of a node's outputs from its inputs'. They are left unknown if they can't be told."""
         for name in node.output:
             self.shapes.pop(name, None)
+        if node.domain == OPENVINO_DOMAIN:  # a whole network of a fixed size, which states what it gives
+            stated = zip(node.output, json.loads(attribute(node, "shapes")), strict=True)
+            self.shapes |= {name: tuple(shape) for name, shape in stated if min(shape, default=0) >= 0}
         given = list(filter(None, node.input))
         if node.domain not in STANDARD_DOMAINS or any(name not in self.shapes for name in given):
             return

@@ -14,21 +14,21 @@ OPSET = 13
 DEFAULT_SIDE = 640
 MAX_SIDE = 8192
 _MAX_TENSOR_VALUES = 2**28
-_QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "QLinearConv", "ConvInteger", "DynamicQuantizeLinear"}
+_QUANTIZED = {
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "QLinearConv",
+    "ConvInteger",
+    "DynamicQuantizeLinear",
+    "MatMulNBits",
+}
 
 
 def simplify(model: onnx.ModelProto, size: tuple[int, int] = (DEFAULT_SIDE, DEFAULT_SIDE)) -> onnx.ModelProto:
     """The same function for a batch of one, with its inner shapes. An input of free size gets `size`, width first."""
-    if any(node.op_type in _QUANTIZED for node in model.graph.node):
+    if is_quantized(model):
         raise MotError("it is already quantized; import the float model and use `mot quantize`")
-    graph = Graph(model)
-    shapes = {value.name: _input_shape(value, size) for value in model.graph.input if value.name in graph.inputs}
-    graph.shapes |= shapes
-    if graph.opset < OPSET:
-        graph = _upgrade(graph)
-    graph.shapes = shapes | {name: value.shape for name, value in graph.constants.items()}
-    _widen_halves(graph)
-    _plain_image_input(graph)
+    graph = with_plain_inputs(model, size, OPSET)
     fold_constants(graph)
     for node in graph.nodes:
         if node.op_type == "Resize" and node.output[0] in graph.shapes:
@@ -38,6 +38,38 @@ def simplify(model: onnx.ModelProto, size: tuple[int, int] = (DEFAULT_SIDE, DEFA
     shorten_hard_swish(graph)
     fold_focus(graph)
     return graph.to_model(inner_shapes=True)
+
+
+def is_quantized(model: onnx.ModelProto) -> bool:
+    return any(node.op_type in _QUANTIZED for node in model.graph.node)
+
+
+def with_plain_inputs(model: onnx.ModelProto, size: tuple[int, int], opset: int = 0) -> Graph:
+    """The graph as it is, but in float32, at `opset` or later, and for one image as float planes of a fixed size."""
+    graph = Graph(model)
+    for node in graph.nodes:
+        if node.op_type == "Constant" and node.attribute[0].name == "value" and node.output[0] not in graph.outputs:
+            graph.constants[node.output[0]] = numpy_helper.to_array(node.attribute[0].t)
+    graph.nodes = [node for node in graph.nodes if node.op_type != "Constant" or node.output[0] not in graph.constants]
+    given = [value for value in model.graph.input if value.name in graph.inputs]
+    shapes = {value.name: _input_shape(value, _own_size(graph, value.name) or size) for value in given}
+    graph.shapes |= shapes
+    if graph.opset < opset:
+        graph = _upgrade(graph)
+    graph.shapes = shapes | {name: value.shape for name, value in graph.constants.items()}
+    _widen_halves(graph)
+    _plain_image_input(graph)
+    return graph
+
+
+def _own_size(graph: Graph, image: str) -> tuple[int, int] | None:
+    """The width and height to which a graph scales any image, before it does anything else."""
+    after = graph.consumers()[image]
+    if len(after) == 1 and after[0].op_type == "Resize" and len(after[0].input) == 4:
+        sizes = graph.constants.get(after[0].input[3])
+        if sizes is not None and len(sizes) == 4 and sizes[1] == 3:
+            return int(sizes[3]), int(sizes[2])
+    return None
 
 
 def lower_opset(graph: Graph) -> None:
@@ -99,6 +131,8 @@ def _widen_halves(graph: Graph) -> None:
     for node in graph.nodes:
         if node.op_type == "Cast" and attribute(node, "to") == TensorProto.FLOAT16:
             set_attributes(node, to=TensorProto.FLOAT)
+        elif node.op_type == "ConstantOfShape" and (value := attribute(node, "value")):
+            set_attributes(node, value=numpy_helper.from_array(_widened(numpy_helper.to_array(value))))
 
 
 def _plain_image_input(graph: Graph) -> None:
@@ -110,6 +144,10 @@ def _plain_image_input(graph: Graph) -> None:
         after = consumers[name]
         if all(node.op_type in ("Cast", "Transpose") for node in after):
             graph.types[name] = TensorProto.FLOAT
+        elif (kind := graph.type_of(name)) != TensorProto.FLOAT:
+            graph.inputs[index] = floats = graph.fresh(f"{name}.floats")
+            after = [onnx.helper.make_node("Cast", [floats], [name], to=kind)]
+            graph.nodes[:0], graph.shapes[floats], name = after, shape, floats
         if shape[3] == 3 != shape[1]:
             graph.inputs[index] = planes = graph.fresh(f"{name}.planes")
             graph.shapes[planes] = (1, 3, *shape[1:3])
@@ -149,6 +187,8 @@ def fold_constants(graph: Graph) -> None:
 def _changes_nothing(graph: Graph, node: NodeProto) -> bool:
     if node.op_type == "Cast":
         return node.input[0] in graph.shapes and attribute(node, "to") == graph.type_of(node.input[0])
+    if node.op_type == "Resize" and attribute(node, "coordinate_transformation_mode") != "tf_crop_and_resize":
+        return node.input[0] in graph.inputs and graph.shapes[node.input[0]] == graph.shapes.get(node.output[0])
     return node.op_type in ("Identity", "Dropout")
 
 

@@ -28,7 +28,7 @@ class Described(DenseDetector):
         from .dense.distances import read_decoded
         from .dense.export import Export
 
-        return read_decoded(Export(graph), "described")
+        return read_decoded(Export(graph), "described", {})
 
 
 @hookimpl

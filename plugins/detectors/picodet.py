@@ -1,18 +1,18 @@
 """PP-PicoDet (Yu et al., 2021): for each side of a box, a distribution over 8 distances."""
 
 from itertools import permutations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mot_cli.api import Model, hookimpl
 
-from .dense.detector import DenseDetector
+from .dense.detector import DenseDetector, Steps
 from .dense.head import Head
 
 if TYPE_CHECKING:
     from .dense.export import Export
 
 BINS = 8
-PREPROCESS: dict[str, Any] = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375), "fit": "stretch"}
+PREPROCESS: Steps = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375), "fit": "stretch"}
 
 
 class PicoDet(DenseDetector):
@@ -24,25 +24,17 @@ class PicoDet(DenseDetector):
     def read_export(cls, export: "Export", named: bool) -> Model | None:
         from .dense.distances import read_decoded, read_pairs
 
-        model = _joint(export, named) or _aligned(export) or read_pairs(export, "picodet", BINS, **PREPROCESS)
-        return model or (read_decoded(export, "picodet", **PREPROCESS) if named else None)
+        model = _joint(export, named) or _aligned(export) or read_pairs(export, "picodet", BINS, PREPROCESS)
+        return model or (read_decoded(export, "picodet", PREPROCESS) if named else None)
 
 
 def _joint(export: "Export", named: bool) -> Model | None:
-    """The first release: one convolution a level gives the classes, then the box."""
-    if export.maps_per_level() != 1 or len({len(part) for (part,) in export.levels}) != 1:
-        return None
-    channels = len(export.levels[0][0])
-    count = channels - 4 * BINS
-    tail = export.graph.downstream([export.levels[0][0].tensor])
-    pieces = {export.graph.shapes.get(name, ())[1:2] for node in tail[:2] for name in node.output}
-    if count < 1 or not pieces >= {(count,), (4 * BINS,)}:
-        return None
-    head = Head("distance", export.strides, bins=BINS)
-    parts = [part.columns(span) for (part,) in export.levels for span in (range(count, channels), range(count))]
-    # NanoDet has this head too, with other preprocessing; it joins scores and boxes in one output.
-    sure = named or export.decodes or len(export.graph.outputs) > 1
-    return export.model("picodet", head, parts, **PREPROCESS) if sure and export.confirms(head, parts) else None
+    """The first release. NanoDet has its head too, but with leaky activations, and often with one output for all."""
+    from .dense.distances import joint_parts
+
+    head, parts = Head("distance", export.strides, bins=BINS), joint_parts(export, BINS)
+    sure = named or (not export.has("LeakyRelu") and (export.decodes or len(export.graph.outputs) > 1))
+    return export.model("picodet", head, parts, PREPROCESS) if parts and sure and export.confirms(head, parts) else None
 
 
 def _aligned(export: "Export") -> Model | None:
@@ -55,7 +47,7 @@ def _aligned(export: "Export") -> Model | None:
         fits = all((len(box), len(gate or ())) == (4 * BINS, 1) for box, gate, _ in head.levels(parts))
         rooted = any(node.op_type == "Sqrt" for node in export.graph.downstream([parts[1].tensor]))
         if fits and rooted and "Sigmoid" not in export.first_operators(parts[0]) and export.confirms(head, parts):
-            return export.model("picodet", head, parts, **PREPROCESS)
+            return export.model("picodet", head, parts, PREPROCESS)
     return None
 
 

@@ -1,18 +1,18 @@
 """SSD (Liu et al., 2016) as UltraFace has it: offsets from priors, and a softmax with the background first."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mot_cli.api import Model, hookimpl
 
-from .dense.detector import DenseDetector, Suppression, overlap_option
+from .dense.detector import DenseDetector, Steps, Suppression, overlap_option
 from .dense.head import Head
 
 if TYPE_CHECKING:
     from .dense.export import Export, Part
 
 ULTRAFACE_SIDES = ((10, 16, 24), (32, 48), (64, 96), (128, 192, 256))
-PREPROCESS: dict[str, Any] = {"mean": (127.0,) * 3, "std": (128.0,) * 3, "fit": "stretch"}
+PREPROCESS: Steps = {"mean": (127.0,) * 3, "std": (128.0,) * 3, "fit": "stretch"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _from_head(export: "Export") -> Model | None:
     elif counts == [len(sides) for sides in ULTRAFACE_SIDES] and widths == {2}:
         sizes = [[(min(side, export.width), min(side, export.height)) for side in sides] for sides in ULTRAFACE_SIDES]
         fitted = replace(head, anchors=sizes)
-    return export.model("ssd", fitted, parts, "face", **PREPROCESS) if fitted else None
+    return export.model("ssd", fitted, parts, PREPROCESS, "face") if fitted else None
 
 
 def _from_tables(export: "Export", named: bool) -> Model | None:
@@ -67,7 +67,7 @@ def _from_tables(export: "Export", named: bool) -> Model | None:
             softmax = scores in export.producers and export.producers[scores].op_type == "Softmax"
             if tables[boxes] == (rows, 4) and rows > width > 1 and (named or softmax):
                 columns = [Table(boxes, range(4)), Table(scores, range(1, width))]
-                return table_model(export, "ssd", "corners", columns, normalised=True, single="face", **PREPROCESS)
+                return table_model(export, "ssd", "corners", columns, PREPROCESS, normalised=True, single="face")
     return None
 
 

@@ -32,7 +32,7 @@ class Yolov3(DenseDetector):
         head = Head("yolov3", export.strides, [COCO_ANCHORS[0]] * len(export.levels), objectness=True)
         parts = anchored_parts(export)
         fitted = export.probe.fit(head, parts) if parts and export.decodes else None
-        return export.model("yolov3", fitted, parts, **PREPROCESS) if fitted else None
+        return export.model("yolov3", fitted, parts, PREPROCESS) if fitted else None
 
 
 @hookimpl

@@ -8,12 +8,13 @@ import numpy as np
 
 from mot_cli.api import MAIN, Model, hookimpl
 
-from .dense.detector import DenseDetector, with_caution
+from .dense.detector import DenseDetector, Steps, with_caution
 from .dense.head import Head
 
 if TYPE_CHECKING:
     from .dense.export import Export, Part
 
+PREPROCESS: Steps = {"channels": "bgr"}
 FIRST_CLASS = 5
 MAX_GAIN = 1.5
 """Filters that take 0-255 have norms far below 1, or the activations would be in the hundreds."""
@@ -43,7 +44,7 @@ def _from_head(export: "Export", named: bool) -> Model | None:
         return None
     if not export.confirms(head, parts):
         return None
-    model = export.model("yolox", head, parts, channels="bgr")
+    model = export.model("yolox", head, parts, PREPROCESS)
     takes_pixels = _first_gain(model) / model.preprocess.std[0] < MAX_GAIN
     # With decoded outputs, it may have been made to stand in for YOLOv5 or v8, and so to take their input.
     stands_in = [sides[0] for sides in output_tables(export).values()] == [4 + len(model.classes)]
@@ -61,7 +62,7 @@ def _from_paddle(export: "Export", head: Head) -> Model | None:
         if all(len(joint) == FIRST_CLASS for joint, _ in pairs):
             parts = [part for joint, kinds in pairs for part in (joint.columns(range(4)), joint.columns([4]), kinds)]
             if export.confirms(head, parts):
-                return export.model("yolox", head, parts)
+                return export.model("yolox", head, parts, {})
     return None
 
 
@@ -75,8 +76,8 @@ def _from_table(export: "Export") -> Model | None:
         return None
     columns = [Table(name, span) for span in (range(4), range(4, FIRST_CLASS), range(FIRST_CLASS, values))]
     if any(node.op_type == "Exp" for node in export.graph.nodes):
-        return table_model(export, "yolox", "centre", columns, channels="bgr")
-    return table_model(export, "yolox", "offset", columns, strides=strides, channels="bgr")
+        return table_model(export, "yolox", "centre", columns, PREPROCESS)
+    return table_model(export, "yolox", "offset", columns, PREPROCESS, strides=strides)
 
 
 def _first_gain(model: Model) -> float:

@@ -8,10 +8,9 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from mot_cli.api import Model, MotError, Preprocess
-from mot_cli.api.graph import fold_affine, fold_focus, merge_branches
+from mot_cli.api.graph import class_names, fold_affine, fold_focus, merge_branches
 
 from ..dense.head import Head
-from ..dense.names import class_names
 from .blocks import Net
 
 Weights: TypeAlias = Mapping[str, np.ndarray]

@@ -9,12 +9,11 @@ from mot_cli.api import Model
 from mot_cli.api.arrays import BOX_CLASS, BOX_SCORE, X1, X2, Y1, Y2, Boxes, Tensor
 from mot_cli.api.detection import kernel, suppress
 
+from .detector import CANDIDATES_PER_BOX
 from .head import CENTRE_X, CENTRE_Y, CODINGS, HEIGHT, MAX_EXPONENT, SCORINGS, STRIDE, WIDTH, Head
 
 OFFSET, YOLOV3, YOLOV5, DISTANCE, CORNERS, CENTRE = range(len(CODINGS))
 SIGMOID, SOFTMAX, PROBABILITY = range(len(SCORINGS))
-CANDIDATES_PER_BOX = 10
-"""Only the best `max_boxes` times this many candidates are decoded, which bounds the time that a frame can take."""
 _PRIOR = X1  # where a candidate keeps its prior's number until it has a box; float32 counts exactly to 16 million
 _TINY = 1e-12
 

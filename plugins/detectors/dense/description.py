@@ -13,12 +13,11 @@ import onnx
 from mot_cli.api import Model, MotError
 from mot_cli.api.detection import CAUTION, load_detector, unknown
 from mot_cli.api.files import read_toml
-from mot_cli.api.graph import Graph
+from mot_cli.api.graph import Graph, class_names
 
 from .detector import DenseDetector
 from .export import Export, Part
 from .head import CODINGS, SCORINGS, Head
-from .names import class_names
 from .surgery import take_channels
 from .tables import Table, end_at, table_maps
 

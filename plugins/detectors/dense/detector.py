@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal, TypedDict
 
 from mot_cli.api import MAIN, Model, MotError, option
 from mot_cli.api.arrays import Boxes, Tensor
@@ -19,6 +19,19 @@ if TYPE_CHECKING:
     from .decode import Decoder
     from .export import Export
     from .rows import Rows
+
+CANDIDATES_PER_BOX = 10
+"""Only the best `max_boxes` times this many candidates are decoded, which bounds the time that a frame can take."""
+
+
+class Steps(TypedDict, total=False):
+    """A family's usual preprocessing: the fields of `Preprocess`, but for the size."""
+
+    channels: Literal["rgb", "bgr"]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    fit: Literal["corner", "centre", "stretch"]
+    padding: int
 
 
 def overlap_option(default: float) -> float:
@@ -61,10 +74,11 @@ def class_indices(model: Model, classes: Sequence[str]) -> list[int]:
 class DenseDetector(Detector):
     Options = Suppression
     bundle_modules = (".dense",)
+    tried_on_pictures = True
     checkpoints: ClassVar[str] = ""
     """The module of `architectures` whose checkpoints it reads."""
 
-    def __init__(self, model: Model, options: Any) -> None:
+    def __init__(self, model: Model, options: Suppression) -> None:
         super().__init__(model, options)
         self.head = Head.from_json(model.head)
 

@@ -5,27 +5,32 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 
 from mot_cli.api import MAIN, Model, MotError, Preprocess
 from mot_cli.api.detection import INPUT_KNOWN
-from mot_cli.api.graph import Graph, channel_affine, fold_affine, is_plain_convolution, lower_opset, reads
+from mot_cli.api.graph import (
+    Graph,
+    class_names,
+    fold_affine,
+    is_plain_convolution,
+    lower_opset,
+    reads,
+    strip_normalisation,
+)
 
+from .detector import Steps
 from .head import Head
-from .names import class_names
 from .surgery import by_anchor, take_channels
 
 if TYPE_CHECKING:
     from .probe import Probe
 
 _MOVES = {"Reshape", "Transpose", "Concat", "Split", "Slice", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast"}
-_PICKS = {"Gather", "Slice", "Split", "Unsqueeze", "Concat"}
 _USUAL_MULTIPLE = 32
-_LEAST_PIXEL_DEVIATION = 16  # a graph that divides its input by less expects 0-1, not 0-255
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,19 @@ class Export:
         for name in self._head_maps() if self.image else ():
             by_grid[graph.shapes[name][2:]].append(self.whole(name))
         self.grids = sorted(by_grid, reverse=True)
+        if len(self.grids) > 2 and self._holds_masks(by_grid[self.grids[0]], by_grid[self.grids[1]]):
+            del self.grids[0]
         self.levels = [by_grid[grid] for grid in self.grids]
         self.strides = [self.stride(grid) for grid in self.grids]
+
+    def has(self, operator: str) -> bool:
+        return any(node.op_type == operator for node in self.graph.nodes)
+
+    def scores(self, part: Part) -> bool:
+        """Whether a map holds class logits, and not keypoints, mask coefficients or embeddings to match with text."""
+        if self.first_operators(part) == {"Sigmoid"} or not self.probe.sigmoids:
+            return True
+        return set(part.channels) <= self.probe.scored(part.tensor)
 
     def whole(self, tensor: str) -> Part:
         return Part(tensor, range(self.graph.shapes[tensor][1]))
@@ -108,7 +124,7 @@ class Export:
         return not self.decodes or self.probe.fit(head, parts) is not None
 
     def model(
-        self, detector: str, head: Head, parts: Sequence[Part], single: str = "person", **preprocess: Any
+        self, detector: str, head: Head, parts: Sequence[Part], preprocess: Steps, single: str = "person"
     ) -> Model:
         """The model in the common form. `parts` are in the order of `Head`'s outputs."""
         graph = Graph(self.source)
@@ -122,7 +138,7 @@ class Export:
         head = replace(head, multiple=self.multiple(graph))
         return self.finish(graph, detector, head, class_names(graph.metadata, count, single), preprocess)
 
-    def finish(self, graph: Graph, detector: str, head: Head, classes: tuple[str, ...], preprocess: Any) -> Model:
+    def finish(self, graph: Graph, detector: str, head: Head, classes: tuple[str, ...], preprocess: Steps) -> Model:
         """Make a model of a graph that ends in `head`'s maps."""
         if graph.inputs != [self.image]:
             raise MotError(f"its head depends on {', '.join(graph.inputs)}, and only the image can be supplied")
@@ -130,8 +146,9 @@ class Export:
             raise MotError(f"the shape after its {unknown[0].op_type} node {unknown[0].output[0]!r} cannot be told")
         if not all(np.isfinite(value).all() for value in graph.constants.values() if value.ndim == 4):
             raise MotError("its weights hold NaN or infinity; export it again")
-        own = {} if self.input_described else _strip_normalisation(graph, reorderings=bool(head.multiple))
-        steps = Preprocess(self.width, self.height, **preprocess | own)
+        steps = Preprocess(self.width, self.height, **preprocess)
+        if not self.input_described:
+            steps = strip_normalisation(graph, steps, reorderings=bool(head.multiple))
         graph.metadata = {}
         lower_opset(graph)
         graph.drop_dead()
@@ -159,6 +176,11 @@ class Export:
                 last.append((after[0] if normalised else node).output[0])
         return last[::-1]
 
+    def _holds_masks(self, finest: Sequence[Part], following: Sequence[Part]) -> bool:
+        """Whether the finest level is only the mask prototypes of a segmentation head, which end in an activation."""
+        activated = self.first_operators(finest[0]) >= {"Sigmoid", "Mul"} or self.first_operators(finest[0]) == {"Relu"}
+        return len(finest) == 1 and activated and [len(finest[0])] != [len(part) for part in following]
+
     def _takes_mean(self, convolution: onnx.NodeProto) -> bool:
         """Whether it is the fixed convolution that turns a distribution over bins into a distance."""
         node = self.producers.get(convolution.input[0])
@@ -173,33 +195,3 @@ class Export:
         ]
         strides = [self.stride(shape[2:]) for shape in enlarged if shape and len(shape) == 4]
         return max([math.gcd(_USUAL_MULTIPLE, self.width, self.height), *strides])
-
-
-def _strip_normalisation(graph: Graph, reorderings: bool) -> dict[str, tuple[float, ...]]:
-    """Move a normalisation that the graph does itself into the preprocessing, where it replaces the family's.
-
-    With `reorderings`, a swap of red and blue goes too: the first convolution takes the family's order.
-    """
-    consumers = graph.consumers()
-    image, scale, shift = graph.inputs[0], np.ones(3), np.zeros(3)
-    while after := consumers[image]:
-        if len(after) == 1 and (affine := channel_affine(graph, after[0], image)):
-            image, scale, shift = after[0].output[0], scale * affine[0], shift * affine[0] + affine[1]
-        elif reorderings and (swapped := _swapped(graph, image)):
-            image, scale, shift = swapped, scale[::-1], shift[::-1]
-        else:
-            break
-    graph.cut(graph.outputs, [image])
-    if (scale == 1).all() and not shift.any():
-        return {}
-    mean, std = -shift / scale, 1 / scale
-    unit = 255 if std.max() < _LEAST_PIXEL_DEVIATION and abs(mean).max() <= 1 else 1
-    return {"mean": tuple((mean * unit + 0.0).round(4).tolist()), "std": tuple((std * unit).round(4).tolist())}
-
-
-def _swapped(graph: Graph, image: str) -> str | None:
-    """The image after the nodes that pick its channels and put them together again."""
-    for node in takewhile(lambda node: node.op_type in _PICKS, graph.downstream([image])):
-        if graph.shapes.get(node.output[0]) == graph.shapes[image]:
-            return str(node.output[0])
-    return None

@@ -1,6 +1,6 @@
 """Runs an export's own decoding on made-up head maps, to check a family's against it and to read its anchors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx
 
+from mot_cli.api.arrays import Tensor
 from mot_cli.api.engines import open_session
 from mot_cli.api.graph import Graph
 
@@ -27,6 +28,21 @@ class Probe:
         shapes = {part.tensor: export.graph.shapes[part.tensor] for level in export.levels for part in level}
         self.noise = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
         self.size = np.array([export.width, export.height] * 2)
+        tail = export.graph.downstream(shapes)
+        self.sigmoids = [n.output[0] for n in tail if n.op_type == "Sigmoid" and n.output[0] in export.graph.shapes]
+
+    def scored(self, tensor: str, among: Sequence[str] = ()) -> set[int]:
+        """The channels of a head map whose sigmoid the tail computes, or has `among` these of its tensors."""
+        logits = np.linspace(0.13, 2.9, self.noise[tensor].shape[1], dtype=np.float32)  # one for each channel
+        maps = {name: np.full_like(values, -9) for name, values in self.noise.items()}
+        maps[tensor][0] = logits[:, None, None]
+        chances, found = 1 / (1 + np.exp(-logits)), set[int]()
+        for results in self._run(list(among or self.sigmoids), [maps]):
+            for values in results:
+                seen, counts = np.unique(values[(values > 0.5) & (values < 1)], return_counts=True)
+                seen = seen[counts >= maps[tensor][0, 0].size / 2]
+                found.update(np.flatnonzero((abs(chances[:, None] - seen) < 2e-6).any(1)).tolist())
+        return found
 
     def fit(self, head: Head, parts: Sequence["Part"]) -> Head | None:
         """`head`, with the tail's anchors and variances if it has anchors; None if the tail decodes in another way."""
@@ -70,30 +86,33 @@ class Probe:
 
     def _tables(self, boxes: Sequence["Part"], count: int) -> Iterator[np.ndarray]:
         """The first four columns of each tensor in the tail that has a row for each prior, last tensor first."""
-        from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, NotImplemented
-
-        graph = Graph(self.export.source)
+        graph = self.export.graph
         tail = [name for node in graph.downstream(part.tensor for part in boxes) for name in node.output]
         sides = {name: [side for side in graph.shapes.get(name, ()) if side > 1] for name in tail[::-1]}
         tables = [name for name, shape in sides.items() if len(shape) == 2 and count in shape and min(shape) >= 4]
-        if not tables:
-            return
-        graph.cut(tables, list(self.noise))
+        resting = {name: 0 * values for name, values in self.noise.items()}
+        for pair in zip(*self._run(tables, [resting, self.noise]), strict=True):
+            table = np.stack([values.squeeze() for values in pair])
+            yield (table if table.shape[1] == count else table.swapaxes(1, 2))[..., :4]
+
+    def _run(self, tensors: list[str], inputs: Sequence[Mapping[str, Tensor]]) -> list[list[Tensor]]:
+        """These tensors of the tail, for each set of head maps; nothing if the tail cannot be run alone."""
+        from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, NotImplemented
+
+        if not tensors:
+            return []
+        graph = Graph(self.export.source)
+        graph.cut(tensors, list(self.noise))
         others = {  # such as Paddle's scale_factor
             name: np.ones(graph.shapes[name], onnx.helper.tensor_dtype_to_np_dtype(graph.type_of(name)))
             for name in graph.inputs
             if name not in self.noise
         }
-        noise = {name: self.noise[name] for name in graph.inputs if name in self.noise}
         try:
             session = open_session(graph.to_bytes())
-            resting = session.run(None, others | {name: 0 * values for name, values in noise.items()})
-            moved = session.run(None, others | noise)
+            return [session.run(None, others | {n: maps[n] for n in graph.inputs if n in maps}) for maps in inputs]
         except (Fail, InvalidArgument, InvalidGraph, NotImplemented):
-            return
-        for pair in zip(resting, moved, strict=True):
-            table = np.stack([values.squeeze() for values in pair])
-            yield (table if table.shape[1] == count else table.swapaxes(1, 2))[..., :4]
+            return []
 
     def _with_anchors(self, head: Head, resting: np.ndarray, moved: np.ndarray, raw: np.ndarray) -> Head:
         """Under every coding, maps of zeros decode to the priors themselves."""

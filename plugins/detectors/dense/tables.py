@@ -6,17 +6,16 @@ The graph keeps its own tail, so it is tied to its input size and dropping class
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
 import onnx
 
 from mot_cli.api import Model, MotError
-from mot_cli.api.graph import Graph, attribute
+from mot_cli.api.graph import Graph, attribute, class_names
 
+from .detector import Steps
 from .export import Export
-from .head import Head
-from .names import class_names
+from .head import Coding, Head
 
 USUAL_STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 
@@ -60,13 +59,13 @@ def output_tables(export: Export) -> dict[str, tuple[int, ...]]:
     )
 
 
-def before_suppression(export: Export) -> tuple[str, list[Table]] | None:
+def before_suppression(export: Export) -> tuple[Coding, list[Table]] | None:
     """The coding, boxes and scores that the graph's one NonMaxSuppression node is given."""
     nodes = [node for node in export.graph.nodes if node.op_type == "NonMaxSuppression"]
     if not export.image or len(nodes) != 1 or any(name not in export.graph.shapes for name in nodes[0].input[:2]):
         return None
     boxes, scores = nodes[0].input[:2]
-    coding = "centre" if attribute(nodes[0], "center_point_box") else "corners"
+    coding: Coding = "centre" if attribute(nodes[0], "center_point_box") else "corners"
     return coding, [Table(boxes, range(4)), Table(scores, range(export.graph.shapes[scores][1]), transposed=True)]
 
 
@@ -99,13 +98,13 @@ def table_maps(export: Export, graph: Graph, head: Head, tables: Sequence[Table]
 def table_model(
     export: Export,
     detector: str,
-    coding: Any,
+    coding: Coding,
     tables: Sequence[Table],
+    preprocess: Steps,
     *,
     strides: Sequence[int] = (1,),
     normalised: bool = False,
     single: str = "person",
-    **preprocess: Any,
 ) -> Model:
     """A model from tables of boxes, objectness if there are three, and class probabilities."""
     graph = Graph(export.source)

@@ -1,0 +1,208 @@
+"""Proves an import on pictures with known people, and lets them settle what a graph cannot tell.
+
+A trained model finds people best under the input that it was trained on. So each usual normalisation and both orders
+of colours are tried, and the winner must also hold against brighter, darker, flatter and harsher inputs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..contracts import registry
+from ..contracts.detector import CAUTION
+from ..core.arrays import BOX_CLASS, BOX_SCORE, Tensor
+from ..core.classes import BODIES, PARTS, plain_name
+from ..core.errors import MotError
+from ..core.model import Model, Preprocess
+from ..core.samples import Sample
+from .lossless import PEOPLE
+from .trial import Feed, Runner, Trial, boxes_in, built_in_pictures, detector_of, mark
+
+IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+USUAL = (  # means and deviations, for red, green and blue
+    ((0.0,) * 3, (255.0,) * 3),
+    ((0.0,) * 3, (1.0,) * 3),
+    (IMAGENET_MEAN, IMAGENET_STD),
+    ((127.5,) * 3, (127.5,) * 3),
+    (IMAGENET_MEAN, (1.0,) * 3),
+)
+ODD_DEVIATIONS = (1 / 255, 1 / 16, 8.0, 2000.0, 255.0**2)
+GREY = 120.0
+TRIAL_SIDE = 416  # a larger input is made smaller for the trial, where its graph allows
+CLEAR_PICTURES = 2
+WORKS, NAMES = 0.2, 0.3
+"""The qualities from which a class is taken to find people at all, and is named after what it finds."""
+TIE, GAP, FIT_MARGIN = 0.012, 0.1, 0.05
+"""Of quality. On nine published models, no wrong input led the right one by more than 0.008 (benchmarks/imports.py)."""
+LEANS, SURE = 1.0, 2.0  # standard errors
+DESCRIBE = "state its input in a description: --format FILE.toml (see docs/models.md)"
+COLOUR_BLIND = 0.02  # of log odds
+
+
+class Unproven(MotError):
+    """The pictures do not show how the model is to be read. Other pictures may."""
+
+
+class FindsNobody(Unproven):
+    """It finds no people under any input that was tried, as a model of other things would not."""
+
+
+def proven(model: Model, footage: Sequence[Sample], names_known: bool, input_known: bool, excused: bool) -> Model:
+    """The model with the reading, input and class names under which it finds the people of some pictures.
+
+    They are the built-in ones, unless there is `footage`. A model that is `excused` need not find anybody.
+    """
+    samples = footage or built_in_pictures()
+    family, own = registry.load("detector", model.detector), model.preprocess
+    shrink = TRIAL_SIDE / max(own.width, own.height)
+    tried = (
+        shrink < 1
+        and not model.run_only
+        and family.resize(model, round(own.width * shrink), round(own.height * shrink))
+    )
+    tried = tried or model
+    runner, first = Runner(tried), Feed(tried.preprocess)
+    feeds = [first] if input_known else _usual_feeds(first.steps)
+    clear = samples[:CLEAR_PICTURES]
+
+    runs = [runner(feeds, sample) for sample in clear]
+    readings = family.readings(tried, [outputs for by_feed in runs for outputs in by_feed])
+    if not readings:
+        raise FindsNobody("its outputs are not boxes and scores")
+    reading, feed, qualities = _best_reading(readings, feeds, runs, clear, names_known)
+    if qualities.max() < WORKS:
+        odd = [
+            Feed(replace(first.steps, mean=(mean,) * 3, std=(std,) * 3)) for std in ODD_DEVIATIONS for mean in (0, GREY)
+        ]
+        if (
+            not input_known
+            and _best_reading(readings, odd, [runner(odd, clear[0])], clear[:1], names_known)[2].max() > WORKS
+        ):
+            raise MotError(f"it finds people only when their pixels are scaled in an unusual way; {DESCRIBE}")
+        if excused and (len(readings) == 1 or not model.run_only):
+            caution = f"it finds no people in pictures, so its input is unproved; it is taken as {own}"
+            return replace(model, classes=readings[0].classes, head={**readings[0].head, CAUTION: caution})
+        raise FindsNobody("it finds nobody" + ("" if input_known else ", under any usual scale and normalisation"))
+
+    kind, part = map(int, np.unravel_index(qualities.argmax(), qualities.shape))
+    if not input_known:
+        trial = Trial(runner, reading, kind, part, samples)
+        for by_feed in runs:
+            for each, outputs in zip(feeds, by_feed, strict=True):
+                trial.add(each, outputs)
+        feed = _best_input(trial, feeds)
+        if model.run_only:  # a family's way of fitting is known
+            feed = _best_fit(trial, feed)
+    return replace(
+        model,
+        preprocess=replace(feed.steps, width=own.width, height=own.height),
+        classes=reading.classes if names_known else _named(reading.classes, qualities),
+        head={key: value for key, value in reading.head.items() if key != CAUTION},
+    )
+
+
+def names_people(classes: Sequence[str]) -> list[int]:
+    return [index for index, name in enumerate(classes) if plain_name(name) in (*BODIES, *PARTS)]
+
+
+def _usual_feeds(steps: Preprocess) -> list[Feed]:
+    """These steps first, and then each usual normalisation that is not nearly the same."""
+    feeds, order = [Feed(steps)], 1 if steps.channels == "rgb" else -1
+    for mean, std in USUAL:
+        if not (np.allclose(mean[::order], steps.mean, atol=1) and np.allclose(std[::order], steps.std, rtol=0.01)):
+            feeds.append(Feed(replace(steps, mean=mean[::order], std=std[::order])))
+    return feeds
+
+
+def _best_reading(
+    readings: Sequence[Model],
+    feeds: Sequence[Feed],
+    runs: Sequence[Sequence[Sequence[Tensor]]],
+    samples: Sequence[Sample],
+    names_known: bool,
+) -> tuple[Model, Feed, NDArray[np.float64]]:
+    """The reading and feed that do best, with their quality for each class and each of PEOPLE.
+
+    `runs` holds the outputs by picture and by feed. Where a file names a class of people, only such classes count.
+    """
+    results = []
+    for reading in readings:
+        detector, people = detector_of(reading), names_people(reading.classes) if names_known else []
+        for index, feed in enumerate(feeds):
+            qualities = np.zeros((len(reading.classes), len(PEOPLE)))
+            for sample, by_feed in zip(samples, runs, strict=True):
+                found = boxes_in(detector, by_feed[index], feed, sample)
+                for kind in people or np.unique(found[found[:, BOX_SCORE] > WORKS, BOX_CLASS]).astype(int).tolist():
+                    own = found[found[:, BOX_CLASS] == kind]
+                    qualities[kind] += [mark(own, sample, part).quality / len(samples) for part in range(len(PEOPLE))]
+            results.append((reading, feed, qualities))
+    best = max(qualities.max() for _, _, qualities in results)
+    return next(result for result in results if result[2].max() >= best - TIE)
+
+
+def _best_input(trial: Trial, feeds: Sequence[Feed]) -> Feed:
+    def best_of(rivals: Sequence[Feed]) -> Feed:
+        finishers = trial.race(rivals, GAP)
+        best = max(map(trial.quality, finishers))
+        return next(feed for feed in finishers if trial.quality(feed) >= best - TIE)
+
+    chosen = best_of(feeds)
+    trial.race([chosen, swapped := _swapped(chosen)], np.inf)
+    difference, lead = trial.lead(chosen, swapped)
+    if lead <= -SURE:
+        chosen = best_of([_swapped(feed) for feed in feeds])
+    elif lead < LEANS and difference > COLOUR_BLIND:
+        raise Unproven("it finds people, but about as well in RGB as in BGR")
+
+    steps = chosen.steps
+    mean, std = np.array(steps.mean), np.array(steps.std)
+    changes = [(GREY + (mean - GREY) * factor, std * factor) for factor in (0.55, 1.8)]
+    changes += [(mean + shift, std) for shift in (-64, 64)]
+    rivals = [Feed(replace(steps, mean=tuple(mean), std=tuple(std))) for mean, std in changes]
+    rivals += [Feed(steps, order) for order in permutations(range(3)) if order[1] != 1]
+    for rival in sorted(trial.race([chosen, *rivals], GAP), key=trial.quality, reverse=True):
+        if (gain := trial.quality(rival) - trial.quality(chosen)) > TIE and trial.lead(rival, chosen)[1] > LEANS:
+            unusual = "order of colours" if rival.steps == steps else "scale or normalisation"
+            reason = f"it finds people better with an unusual {unusual} than with any usual one"
+            raise MotError(f"{reason}; {DESCRIBE}") if gain > 2 * TIE else Unproven(reason)
+    return chosen
+
+
+def _swapped(feed: Feed) -> Feed:
+    """The other order of colours. ImageNet's figures belong to the colours, and others to the graph's own layers."""
+    steps = feed.steps
+    order = -1 if np.allclose(sorted(steps.mean), sorted(IMAGENET_MEAN)) else 1
+    steps = replace(steps, channels="bgr" if steps.channels == "rgb" else "rgb")
+    return Feed(replace(steps, mean=steps.mean[::order], std=steps.std[::order]))
+
+
+def _best_fit(trial: Trial, feed: Feed) -> Feed:
+    """Stretching or padding, as the model prefers for pictures of another aspect than its input's."""
+    other = Feed(replace(feed.steps, fit="centre" if feed.steps.fit == "stretch" else "stretch"))
+    samples = [_widened(sample) for sample in trial.samples[:CLEAR_PICTURES]]
+    wide = Trial(trial.runner, trial.detector.model, trial.kind, trial.part, samples)
+    wide.race([feed, other], np.inf)
+    return other if wide.quality(other) > wide.quality(feed) + FIT_MARGIN else feed
+
+
+def _widened(sample: Sample) -> Sample:
+    height, width = sample.image.shape[:2]
+    return replace(sample, image=np.pad(sample.image, [(0, 0), (0, max(0, height * 16 // 9 - width)), (0, 0)], "edge"))
+
+
+def _named(guessed: tuple[str, ...], qualities: NDArray[np.float64]) -> tuple[str, ...]:
+    """The guessed names, if the pictures bear them out. Else the classes that find people are named so."""
+    kind, part = np.unravel_index(qualities.argmax(), qualities.shape)
+    if guessed[kind] == PEOPLE[part] or {guessed[kind], PEOPLE[part]} == set(PARTS):
+        return guessed
+    names = [f"class{index}" for index in range(len(guessed))]
+    left = qualities * (qualities == qualities.max(1, keepdims=True))  # a head overlaps its face, but is not one
+    while left.max() >= min(NAMES, qualities.max()):
+        # Several classes may find the same people, as "body" and "adult" do. The first is the most general.
+        part = np.unravel_index(left.argmax(), left.shape)[1]
+        kind = np.flatnonzero(left[:, part] >= 0.9 * left.max())[0]
+        names[kind], left[:, part] = PEOPLE[part], 0
+    return tuple(names)
