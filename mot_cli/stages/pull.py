@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,9 +44,9 @@ def pull(
     if mirror and not mirror.startswith(("http://", "https://")):
         raise MotError(f"--mirror takes an http or https address, not {mirror!r}; for a file, use mot import")
     tag, downloads = hub_tag(name), _Downloads(context)
-    with FileLock(context.cache.root / "locks" / f"pull-{tag}"), TemporaryDirectory() as temporary:
+    with FileLock(context.cache.root / "locks" / f"pull-{tag}"), _scratch_folder() as temporary:
         if repository:
-            path = _hub_folder(repository, mirror, downloads, Path(temporary, tag))
+            path = _hub_folder(repository, mirror, downloads, temporary / tag)
         else:
             url, _, digest = addresses[name].partition("#sha256=")
             file = url.rpartition("/")[2]
@@ -58,6 +58,16 @@ def pull(
         downloads.pin_new()  # only now that they have proved to be a model
     _tag(tag, record["model"], path, context)
     return record
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """It is gone by the time that an error is read, so errors do not name it."""
+    with TemporaryDirectory() as folder:
+        try:
+            yield Path(folder)
+        except MotError as error:
+            raise MotError(str(error).replace(folder + os.sep, "")) from None
 
 
 class _Downloads:
