@@ -1,5 +1,5 @@
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -19,22 +19,25 @@ from . import piping, shared
 @click.option("--tracks", type=shared.PATH, help="Convert this file of tracks or detections.")
 @shared.stdin_option
 @shared.with_context
-def command(context: Context, output: Path, no_stdin: bool, **flags: Any) -> None:
+def command(
+    context: Context, output: Path, class_name: str | None, model: str | None, tracks: Path | None, no_stdin: bool
+) -> None:
     """Write tracks, detections or a model, in the format that the extension names.
 
     Boxes: .txt (MOTChallenge), .csv, .parquet, .jsonl or .xml (CVAT). A model: .mot or .onnx.
     `-o -` prints the boxes as MOTChallenge text, in place of the record.
     """
     taken: set[Path] = set()
-    records = list(piping.incoming(no_stdin, flags["model"], flags["tracks"]))  # a cut-off batch writes nothing
+    records = list(piping.incoming(no_stdin, model, tracks))  # a cut-off batch writes nothing
+    write = partial(export, class_name=class_name, model=model, tracks=tracks, context=context)
     if output == STDOUT:
         if len(records) > 1:
             raise MotError(f"-o - takes the boxes of one source, and there are {len(records)}; name a folder")
-        export(records[0], output=output, context=context, **flags)
+        write(records[0], output=output)
         return
     if output.suffix.lower() in MODEL_SUFFIXES and len({(record or {}).get("model") for record in records}) == 1:
         paths = [output] * len(records)
     else:
         paths = [item.output(output, ".txt", taken) or output for record in records for item in items(record, [])]
     for record, path in zip(records, paths, strict=True):
-        piping.send(export(record, output=path, context=context, **flags))
+        piping.send(write(record, output=path))

@@ -75,7 +75,7 @@ class Job:
 @dataclass(frozen=True)
 class Outcome:
     model: Model
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, object] = field(default_factory=dict)
     """JSON values kept in the model's lineage and shown by `mot show`. No timings: they would change its digest."""
     notes: tuple[str, ...] = ()
     """Lines for the summary."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from ..core.errors import MotError
 from ..core.files import digest_of, expanded
@@ -18,13 +18,19 @@ if TYPE_CHECKING:
 _ANNOTATION_SUFFIXES = (".json", ".txt", ".yaml", ".yml")
 
 
+class Described(TypedDict):
+    path: str
+    frames: list[int | None]
+    digest: str
+
+
 @dataclass(frozen=True)
 class Data:
     location: Location
     span: Span
     labels: "Labels | None" = None
 
-    def described(self, cache: Cache) -> dict[str, Any]:
+    def described(self, cache: Cache) -> Described:
         """As a record carries it."""
         return {
             "path": str(self.location.path),

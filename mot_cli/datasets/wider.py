@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +58,7 @@ def read_faces(files: Mapping[str, Path], images: Sequence[Path]) -> list[Faces]
     return found
 
 
-def _by_image(file: Path, field: str) -> dict[str, NDArray[Any]]:
+def _by_image(file: Path, field: str) -> dict[str, NDArray[np.number]]:
     from scipy.io.matlab import MatReadError, loadmat
 
     try:

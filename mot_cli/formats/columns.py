@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from ..core.arrays import MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2
 from ..core.errors import MotError
 from ..core.spans import MAX_FRAME_NUMBER
 from ..core.terminal import warn
+
+Column: TypeAlias = NDArray[Any]
+"""Floats, or for classes perhaps text."""
 
 MAX_ID = 2**53
 MAX_COORDINATE = 1e9
@@ -41,7 +44,7 @@ _LAYOUTS = ("x1", "y1", "x2", "y2"), ("x1", "y1", "width", "height"), ("cx", "cy
 @dataclass(frozen=True)
 class Columns:
     path: Path
-    values: dict[str, NDArray[Any]]
+    values: dict[str, Column]
     """By the keys of SPELLINGS. All are floats but "class", which may be text."""
     place: Callable[[int], str]
     """Where a row stands in the file, such as "line 14"."""
@@ -56,10 +59,10 @@ class Columns:
     about: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the Table that a Parquet file records, as unchecked JSON."""
 
-    def get(self, name: str, default: float) -> NDArray[Any]:
+    def get(self, name: str, default: float) -> Column:
         return self.values[name] if name in self.values else np.full(len(self.values["frame"]), float(default))
 
-    def refuse(self, wrong: NDArray[np.bool_], values: NDArray[Any], cause: str) -> None:
+    def refuse(self, wrong: NDArray[np.bool_], values: Column, cause: str) -> None:
         """Raise for the first wrong row; its value goes in the braces of `cause`."""
         if wrong.any():
             row = int(wrong.argmax())

@@ -4,13 +4,11 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..core.errors import MotError
-from .columns import Columns, positions, recognise
+from .columns import Column, Columns, positions, recognise
 from .text import read_text
 
 MOTCHALLENGE = ("frame", "id", "x1", "y1", "width", "height", "score", "class", "visibility")
@@ -56,13 +54,13 @@ def read_delimited(path: Path) -> Columns:
     return Columns(path, values, place, named=bool(header), width=sum(map(bool, first)))
 
 
-def _numbers(rows: list[str], delimiter: str | None, wanted: dict[str, int]) -> dict[str, NDArray[Any]]:
+def _numbers(rows: list[str], delimiter: str | None, wanted: dict[str, int]) -> dict[str, Column]:
     return dict(zip(wanted, _load(rows, delimiter, list(wanted.values()), float).T, strict=True))
 
 
 def _mixed(
     path: Path, rows: list[str], delimiter: str | None, wanted: dict[str, int], place: Callable[[int], str]
-) -> dict[str, NDArray[Any]]:
+) -> dict[str, Column]:
     """For rows that are not all plain numbers: they hold class names, decimal commas or a fault."""
     # A comma is a decimal mark only in a file that has no decimal point, so 1,234 among 5.6 is refused.
     comma = not any(re.search(r"\d\.\d", row) for row in rows)
@@ -135,16 +133,14 @@ def _with_points(rows: list[str], delimiter: str | None) -> list[str]:
     return [",".join(field.replace(",", ".") for field in fields) for fields in csv.reader(rows)]
 
 
-def _load(rows: list[str], delimiter: str | None, columns: list[int], kind: type) -> NDArray[Any]:
-    loaded: NDArray[Any] = np.loadtxt(
-        rows, kind, comments=None, delimiter=delimiter, usecols=columns, quotechar='"', ndmin=2
-    )
+def _load(rows: list[str], delimiter: str | None, columns: list[int], kind: type) -> Column:
+    loaded: Column = np.loadtxt(rows, kind, comments=None, delimiter=delimiter, usecols=columns, quotechar='"', ndmin=2)
     if len(loaded) != len(rows):
         raise ValueError("a quotation mark is not closed on its line")
     return loaded
 
 
-def _classes(rows: list[str], numeric: list[str], delimiter: str | None, column: int) -> NDArray[Any]:
+def _classes(rows: list[str], numeric: list[str], delimiter: str | None, column: int) -> Column:
     try:
         return _load(numeric, delimiter, [column], float).ravel()
     except ValueError:

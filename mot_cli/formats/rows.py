@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Sequence
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ _WHOLE_FIELDS = ("frame", "id", "class", "detection")
 _ROWS_AT_ONCE = 10_000
 
 
-def named_columns(rows: NDArray[np.float64], classes: Sequence[str]) -> dict[str, NDArray[Any]]:
+def named_columns(rows: NDArray[np.float64], classes: Sequence[str]) -> dict[str, NDArray[np.generic]]:
     fields = {key: rows[:, at].astype(np.int64 if key in _WHOLE_FIELDS else float) for key, at in _FIELDS.items()}
     return fields | {"class": np.array(classes, dtype=object)[fields["class"]]}
 

@@ -2,10 +2,10 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Concatenate, ParamSpec, TypedDict
 
 from ..contracts import registry
 from ..contracts.compressor import Compressor, Int8Rules, Job, Verdict
@@ -23,15 +23,13 @@ from ..workspace import fingerprint
 from ..workspace.cache import Result
 from ..workspace.context import Context
 
-
-def prune(record: Record | None = None, **arguments: Any) -> Record:
-    """Make a model faster by removing channels. The arguments are those of `compress`."""
-    return compress("prune", record, **arguments)
+P = ParamSpec("P")
 
 
-def quantize(record: Record | None = None, **arguments: Any) -> Record:
-    """Convert a model to INT8. The arguments are those of `compress`."""
-    return compress("quantize", record, **arguments)
+class Timings(TypedDict):
+    latency_before: float
+    latency: float
+    engine: str
 
 
 @stage
@@ -49,7 +47,7 @@ def compress(
     target: str | None = None,
     enforce: bool = True,
     context: Context | None = None,
-    **given: Any,
+    **given: object,
 ) -> Record:
     """Run the compressor plugin `name`; further keywords are its options.
 
@@ -98,7 +96,7 @@ def compress(
         lineage = (*before.lineage, json.loads(json.dumps(entry)))
         after = replace(outcome.model, lineage=lineage, original=job.original)
         made, timings = context.cache.put(after.to_bytes()), _timings(job, after)
-        context.cache.note(made, timings | {"seconds": time.perf_counter() - start})
+        context.cache.note(made, {**timings, "seconds": time.perf_counter() - start})
         return {"model": made, "summary": [_summary(job, after, timings, verdict), *outcome.notes]}
 
     key = {
@@ -124,6 +122,21 @@ def compress(
     return advance(record, model=result["model"], **settings, **({"target": target} if target else {}))
 
 
+def _for_plugin(run: Callable[Concatenate[str, P], Record], name: str, summary: str) -> Callable[P, Record]:
+    """`compress` with its plugin chosen, in a form whose keywords an editor still sees."""
+
+    def function(*args: P.args, **kwargs: P.kwargs) -> Record:
+        return run(name, *args, **kwargs)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{summary} The arguments are those of `compress`."
+    return function
+
+
+prune = _for_plugin(compress, "prune", "Make a model faster by removing channels.")
+quantize = _for_plugin(compress, "quantize", "Convert a model to INT8.")
+
+
 def create_compressor(name: str, values: Mapping[str, object]) -> Compressor:
     """The plugin with these options, if this install can run it so."""
     plugin = registry.load("compressor", name)
@@ -141,7 +154,7 @@ def _rules(target: str | None) -> Int8Rules | None:
     return rules
 
 
-def _timings(job: Job, after: Model) -> dict[str, Any]:
+def _timings(job: Job, after: Model) -> Timings:
     from ..engines.selection import BUNDLED, engine_for
 
     # Taken in turn, so that a change in the machine's load touches both.
@@ -157,7 +170,7 @@ def _over_budget(verdict: Verdict, labels: bool) -> str:
     )
 
 
-def _summary(job: Job, after: Model, timings: Mapping[str, Any], verdict: Verdict) -> str:
+def _summary(job: Job, after: Model, timings: Timings, verdict: Verdict) -> str:
     old, new = models.measures(job.model), after.lineage[-1]
     was, now = timings["latency_before"], timings["latency"]
     rows = [

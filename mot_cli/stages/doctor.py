@@ -66,8 +66,8 @@ def _listed(paths: Sequence[Path]) -> str | None:
 
 
 def _engines() -> Iterator[Need]:
-    for name, engine in registry.working("engine"):
-        missing = engine.missing()
+    for name, _ in registry.working("engine"):
+        missing = registry.load("engine", name).missing()
         yield Need(f"the {name} engine", None if missing else "installed", missing or "")
 
 

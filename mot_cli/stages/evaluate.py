@@ -1,9 +1,9 @@
 """`eval`: tracks, detections or a model against ground truth."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Concatenate, ParamSpec, Protocol
 
 from ..core.corruption import Corrupt, Corruption, parse_corruption
 from ..core.errors import MotError, unknown
@@ -25,6 +25,7 @@ from ..workspace.context import Context
 from .detect import detect
 from .track import track
 
+P = ParamSpec("P")
 ENGINES = ("mot", "motmetrics")
 COMBINED = "COMBINED"
 
@@ -37,11 +38,6 @@ class _Request:
     motmetrics: bool
     min_height: float
     pairs: str | bool
-
-
-def evaluate(record: Record | None = None, **arguments: Any) -> Record:
-    """Score one record's tracks and detections, or files, or a model. The arguments are those of `evaluate_batch`."""
-    return evaluate_batch([record], **arguments)[0]
 
 
 @stage
@@ -131,6 +127,24 @@ def evaluate_batch(
     return scored
 
 
+class _OfOneRecord(Protocol[P]):
+    def __call__(self, record: Record | None = None, *args: P.args, **kwargs: P.kwargs) -> Record: ...
+
+
+def _of_one_record(batch: Callable[Concatenate[Iterable[Record | None], P], list[Record]]) -> _OfOneRecord[P]:
+    """In this form an editor still sees the keywords."""
+
+    def evaluate(record: Record | None = None, *args: P.args, **kwargs: P.kwargs) -> Record:
+        """Score one record's tracks and detections, or files, or a model. The keywords are `evaluate_batch`'s."""
+        return batch([record], *args, **kwargs)[0]
+
+    evaluate.__qualname__ = evaluate.__name__
+    return evaluate
+
+
+evaluate = _of_one_record(evaluate_batch)
+
+
 def _score_files(tracks: Path, given: list[GroundTruth], request: _Request, context: Context) -> Record:
     results = [_score(file, truth, request, context) for file, truth in pair_files(tracks, given)]
     scores, notes = [score for score, _ in results], [note for _, result in results for note in result["notes"]]
@@ -172,7 +186,7 @@ def _measure(
     from ..datasets.measure import count, precision_on, untracked_note
     from ..formats.boxes import holds_tracks, only_classes, read_boxes
 
-    made: dict[str, Any] = {}
+    made: dict[str, object] = {}
     if isinstance(boxes, Path):
         kinds = [kind for kind, _ in truth.files if kind]
         read = read_boxes(boxes, request.classes or (kinds if len(kinds) == len(truth.files) else None))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..contracts import registry
 from ..core.extras import require_extra
@@ -199,10 +199,11 @@ def _start(model: str | None, classes: Sequence[str] | None, context: Context) -
 
 
 def _apply(step: Step, record: Record, study: Study, context: Context) -> Record:
-    arguments: dict[str, Any] = {"data": list(study.learn.paths), "frames": study.learn.span, "context": context}
+    data, frames = list(study.learn.paths), study.learn.span
     if step.name == TRAIN:
-        return train(record, **arguments, **step.values)
-    return compress(step.name, record, enforce=False, **arguments, **{"labels": study.labels, **step.values})
+        return train(record, data=data, frames=frames, context=context, **step.values)
+    values = {"labels": study.labels, **step.values}
+    return compress(step.name, record, data=data, frames=frames, enforce=False, context=context, **values)
 
 
 def _score(detected: Sequence[Record], tracker: Step, gt: Sequence[str], context: Context) -> Record:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from ..contracts import registry
 from ..core import options
@@ -41,7 +40,7 @@ def train(
     val: Place | None = None,
     teacher: Place | None = None,
     context: Context | None = None,
-    **given: Any,
+    **given: object,
 ) -> Record:
     """Train `architecture` from the start, or else fine-tune a model. Further keywords are the fields of `Plan`.
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..contracts import registry
 from ..core import options
@@ -16,7 +16,7 @@ from ..core.corruption import parse_corruption
 from ..core.errors import MotError, unknown
 from ..core.files import expanded
 from ..core.options import Option
-from ..core.spans import WHOLE, Span, parse_span
+from ..core.spans import WHOLE, Frames, Span, parse_span
 from ..datasets.data import find_data
 from ..formats.sequence import sequence_folders
 from ..media.location import locate
@@ -43,7 +43,7 @@ class Step:
     written: str = "{}"
 
     @classmethod
-    def of(cls, name: str, values: Mapping[str, Any]) -> "Step":
+    def of(cls, name: str, values: Mapping[str, object]) -> "Step":
         return cls(name, json.dumps(options.plain(values), sort_keys=True))
 
     @property
@@ -121,7 +121,7 @@ def _at(place: str) -> Iterator[None]:
         raise MotError(f"{place}: {str(error).removeprefix(place + ': ')}") from None
 
 
-def _table(value: Any, keys: Sequence[str] | None = None) -> dict[str, Any]:
+def _table(value: object, keys: Sequence[str] | None = None) -> dict[str, object]:
     if not isinstance(value, dict):
         raise MotError(f"expected a table of key = value, not {value!r}")
     for key in value:
@@ -130,14 +130,15 @@ def _table(value: Any, keys: Sequence[str] | None = None) -> dict[str, Any]:
     return value
 
 
-def _listed(value: Any) -> list[Any]:
+def _listed(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 
-def _texts(value: Any) -> list[str]:
-    if not all(isinstance(item, str) and item for item in _listed(value)):
+def _texts(value: object) -> list[str]:
+    texts = [item for item in _listed(value) if isinstance(item, str) and item]
+    if len(texts) < len(_listed(value)):
         raise MotError(f"expected text in quotes, or a list of that, not {value!r}")
-    return _listed(value)
+    return texts
 
 
 def _path(name: str | Path, folder: Path) -> Path:
@@ -154,17 +155,17 @@ def _beside(spec: str, folder: Path) -> str:
     return f"{kind}{sign}{_path(name, folder)}"
 
 
-def _footage(table: Mapping[str, Any], folder: Path) -> Footage:
+def _footage(table: Mapping[str, object], folder: Path) -> Footage:
     paths = []
     for name in _texts(table.get("data", [])):
         path = _path(name, folder)
         if not path.exists():
             raise MotError(f"{path}: no such video, sequence or folder")
         paths += sequence_folders(path) or [path]
-    return Footage(list(dict.fromkeys(paths)), parse_span(table.get("frames")))
+    return Footage(list(dict.fromkeys(paths)), parse_span(cast(Frames, table.get("frames"))))
 
 
-def _axis(content: Mapping[str, Any], key: str, default: str | None, read: Callable[[Any], T]) -> dict[str, T]:
+def _axis(content: Mapping[str, object], key: str, default: str | None, read: Callable[[object], T]) -> dict[str, T]:
     """An axis is a table of label = value, or a list of names, which are their own labels."""
     with _at(key):
         given = content.get(key, default or [])
@@ -178,7 +179,7 @@ def _axis(content: Mapping[str, Any], key: str, default: str | None, read: Calla
     return axis
 
 
-def _detector(spec: Any, folder: Path, context: Context) -> Detector:
+def _detector(spec: object, folder: Path, context: Context) -> Detector:
     table = _table({"model": spec} if isinstance(spec, str) else spec, ("model", "architecture", TRAIN))
     if ("model" in table) == ("architecture" in table):
         raise MotError("give a model, or an architecture to train from the start")
@@ -194,11 +195,11 @@ def _detector(spec: Any, folder: Path, context: Context) -> Detector:
     return Detector(model, (Step.of(TRAIN, plan),) if TRAIN in table else ())
 
 
-def _chain(spec: Any, folder: Path) -> tuple[Step, ...]:
+def _chain(spec: object, folder: Path) -> tuple[Step, ...]:
     return tuple(_compressor(step, folder) for step in _listed(spec) if step != NONE)
 
 
-def _compressor(spec: Any, folder: Path) -> Step:
+def _compressor(spec: object, folder: Path) -> Step:
     name, given = _plugin(spec)
     if name == TRAIN:
         return Step.of(TRAIN, options.checked(Plan, given, TRAIN))
@@ -211,12 +212,12 @@ def _compressor(spec: Any, folder: Path) -> Step:
     return Step.of(name, values | settings)
 
 
-def _tracker(spec: Any, folder: Path) -> Step:
+def _tracker(spec: object, folder: Path) -> Step:
     name, given = _plugin(spec)
     return Step.of(name, _options(registry.load("tracker", name).Options, given, name, folder))
 
 
-def _plugin(spec: Any) -> tuple[str, dict[str, Any]]:
+def _plugin(spec: object) -> tuple[str, dict[str, object]]:
     if isinstance(spec, str):
         return spec, {}
     if not (isinstance(spec, dict) and len(spec) == 1 and all(isinstance(given, dict) for given in spec.values())):
@@ -225,7 +226,7 @@ def _plugin(spec: Any) -> tuple[str, dict[str, Any]]:
     return name, {key.replace("-", "_"): value for key, value in given.items()}
 
 
-def _options(declared: type, given: Mapping[str, Any], name: str, folder: Path) -> dict[str, Any]:
+def _options(declared: type, given: Mapping[str, object], name: str, folder: Path) -> dict[str, object]:
     values = options.checked(declared, given, name)
     files = {key: _path(value, folder) for key, value in values.items() if isinstance(value, Path)}
     for path in files.values():
@@ -234,7 +235,7 @@ def _options(declared: type, given: Mapping[str, Any], name: str, folder: Path) 
     return values | files
 
 
-def _corruptions(content: Mapping[str, Any]) -> list[str]:
+def _corruptions(content: Mapping[str, object]) -> list[str]:
     with _at("noise"):
         levels = [_NOISE.convert(level, "noise") for level in _listed(content.get("noise", []))]
         found = [parse_corruption({"noise": level}, 0) for level in levels]

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ..core.errors import MotError
 from ..core.files import Place
 from ..core.records import Record
 from ..core.spans import Frames, Span, parse_span
-from ..datasets.data import Data, find_data
+from ..datasets.data import Data, Described, find_data
 from ..workspace.context import Context
 
 
@@ -19,7 +18,7 @@ def data_for(
     labels: bool,
     record: Record | None,
     context: Context,
-) -> tuple[list[Data], list[dict[str, Any]]]:
+) -> tuple[list[Data], list[Described]]:
     """The `--data` sources, and their description for the record. Piped data keeps its own frame ranges."""
     carried = [] if given else (record or {}).get("data", [])
     sources = [find_data(path, span, classes, labels) for path, span in places_for(given, frames, record, context)]
@@ -40,6 +39,6 @@ def places_for(
     raise MotError("no footage to learn from: give --data VIDEO_OR_FOLDER, or set data in mot.toml")
 
 
-def by_name(described: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def by_name(described: Sequence[Described]) -> list[Described]:
     """For a lineage or a key, which must not depend on where the data lies."""
     return [{**item, "path": Path(item["path"]).name} for item in described]

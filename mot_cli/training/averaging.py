@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import torch
 
 from ..graph.edit import Graph, attribute, with_shapes
 from ..graph.rewrite import fold_affine, merge_branches
+from .checkpoints import Saved
 from .network import Network
 
 AVERAGED_SHARE = 0.05  # the average reaches back over about this share of the steps so far
@@ -54,7 +55,7 @@ class AveragedWeights:
     def state(self) -> dict[str, object]:
         return {"values": self.values, "average": self.average, "best": self.best}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def restore(self, state: Mapping[str, Saved]) -> None:
         self.average, self.best = state["average"], state["best"]
         for name, value in self.values.items():
             value.copy_(state["values"][name])

@@ -5,12 +5,15 @@ import pickle
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from ..core.files import write_bytes
 from ..core.terminal import warn
+
+Saved: TypeAlias = Any
+"""Tensors, numbers, lists and dictionaries as they were saved. Each part is known to the class that saved it."""
 
 SAVE_EVERY_SECONDS = 30
 
@@ -27,7 +30,7 @@ class Checkpoint:
         save(state, self.path)
         self._saved_at = time.monotonic()
 
-    def load(self, device: torch.device) -> dict[str, Any] | None:
+    def load(self, device: torch.device) -> dict[str, Saved] | None:
         """None if nothing whole was saved. It may have been saved from another device."""
         if not self.path.exists():
             return None

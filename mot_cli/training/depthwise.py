@@ -5,7 +5,7 @@ convolution's input in bfloat16. The two take most of a mobile network's step.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,17 +15,27 @@ from torch.nn import functional as F
 from ..core.compiled import kernel
 
 
+class _Context(Protocol):
+    """What torch hands from the forward pass to the backward one."""
+
+    saved_tensors: tuple[Tensor, ...]
+    needs_input_grad: tuple[bool, ...]
+    layout: tuple[Sequence[int], Sequence[int]]
+
+    def save_for_backward(self, *tensors: Tensor) -> None: ...
+
+
 class Depthwise(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, x: Tensor, weight: Tensor, bias: Tensor | None, strides: Sequence[int], pads: Sequence[int]
+        context: _Context, x: Tensor, weight: Tensor, bias: Tensor | None, strides: Sequence[int], pads: Sequence[int]
     ) -> Tensor:
         context.save_for_backward(x, weight)
         context.layout = strides, pads
         return F.conv2d(x, weight, bias, strides, pads, groups=len(weight))
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: _Context, slope: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (strides, pads) = context.saved_tensors, context.layout
         slope = slope.contiguous(memory_format=torch.channels_last)
         for_input = None

@@ -10,13 +10,14 @@ import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from ..core.errors import MotError
 from .averaging import AveragedWeights
+from .checkpoints import Saved
 from .network import Network
 from .optimizers import Optimizer
 
@@ -96,7 +97,7 @@ class Trainer(Generic[Targets]):
         optimizers = {name: optimizer.state() for name, optimizer in self.optimizers.items()}
         return {"done": self.done, **optimizers, **(self.average.state() if self.average else {})}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def restore(self, state: Mapping[str, Saved]) -> None:
         self.done = state["done"]
         for name, optimizer in self.optimizers.items():
             optimizer.restore(state[name], self.done)

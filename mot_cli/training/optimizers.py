@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from .checkpoints import Saved
 from .network import Network
 
 MOMENTUM, MEMORY = 0.9, 0.98  # Adam's two decay rates; the covariances share the second
@@ -27,7 +28,7 @@ class Optimizer(Protocol):
     def state(self) -> object:
         """All that it has learnt, as tensors for a checkpoint."""
 
-    def restore(self, state: Any, steps: int) -> None: ...
+    def restore(self, state: Saved, steps: int) -> None: ...
 
 
 class Adam:
@@ -56,7 +57,7 @@ class Adam:
     def state(self) -> object:
         return self._adam.state_dict()["state"]
 
-    def restore(self, state: Any, steps: int) -> None:
+    def restore(self, state: Saved, steps: int) -> None:
         # Release 0.2.0 saved torch's whole dictionary for a loss's own weights.
         self._adam.load_state_dict(self._adam.state_dict() | {"state": state.get("state", state)})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from mot_cli.api import MAIN, Compressor, Job, Model, Outcome, hookimpl, option
 
@@ -44,7 +44,7 @@ class Quantize(Compressor):
         method, chosen, notes, advice = self._choose(job)
         model = assembled(chosen)
         in_int8 = [layer.source not in part.scheme.floating for part in chosen for layer in part.layout.layers.values()]
-        facts: dict[str, Any] = {
+        facts: dict[str, object] = {
             "method": method,
             "calibrator": self.options.calibrator,
             "correction": chosen[0].correction,

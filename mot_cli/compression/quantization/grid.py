@@ -1,13 +1,14 @@
 """Uniform affine quantization. Equations are numbered as in the paper on compression for head tracking."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...core.arrays import Tensor
 
+Number = TypeVar("Number", bound=np.number)
 LOWEST, HIGHEST = -128, 127
 SMALLEST_SCALE = 1e-8
 BIAS_LEVELS = 2**24
@@ -52,7 +53,7 @@ class Rounded:
         return self.levels * per_channel(self.scales, self.levels.ndim)
 
 
-def per_channel(values: NDArray[Any], rank: int) -> NDArray[Any]:
+def per_channel(values: NDArray[Number], rank: int) -> NDArray[Number]:
     return values.reshape(-1, *[1] * (rank - 1))
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +96,7 @@ class Layout:
         nodes: Sequence[NodeProto],
         inputs: Sequence[str],
         outputs: Sequence[str],
-        constants: Mapping[str, NDArray[Any]],
+        constants: Mapping[str, NDArray[np.generic]],
     ) -> bytes:
         """A graph of these nodes between tensors of this one, with the constants that they use."""
         graph = copy(self.graph)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,11 +14,12 @@ from ...training.cascade_examples import CascadeExamples
 from ...training.examples import Mosaics
 from ...training.loop import best_device
 from ...training.network import Network
-from ...training.recovery import Examples, recover
+from ...training.recovery import recover
 from .grid import HIGHEST, LOWEST, Grid, Rounded, nearest
 from .ptq import Quantization
 from .writer import Scheme
 
+TITLE = "training in INT8"
 RATE = 0.002
 MOMENTUM = 0.995
 """Of the ranges' moving average."""
@@ -31,10 +31,11 @@ cascade's never move: the extremes of a few candidates say less than the calibra
 def train(job: Job, start: Quantization, steps: int) -> Quantization:
     """Eq. 3.9, from the weights and ranges of a post-training quantization."""
     network = FakeQuantized(start, moving_steps=0 if job.calls else round(steps * MOVING_SHARE))
-    examples: Examples[Any] = (
-        CascadeExamples(job, start.graph, job.calls[start.graph].inputs) if job.calls else Mosaics(job, start.source)
-    )
-    recover(network, examples, steps, RATE, title="training in INT8", device=best_device())
+    if job.calls:
+        examples = CascadeExamples(job, start.graph, job.calls[start.graph].inputs)
+        recover(network, examples, steps, RATE, title=TITLE, device=best_device())
+    else:
+        recover(network, Mosaics(job, start.source), steps, RATE, title=TITLE, device=best_device())
     return replace(start, scheme=network.scheme())
 
 

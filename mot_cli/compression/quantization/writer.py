@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import onnx
@@ -97,7 +96,7 @@ def read_weights(layout: Layout, quantized: bytes) -> dict[str, Rounded]:
     return weights
 
 
-def _spelt_out(node: NodeProto, constants: dict[str, NDArray[Any]]) -> list[NodeProto]:
+def _spelt_out(node: NodeProto, constants: dict[str, NDArray[np.generic]]) -> list[NodeProto]:
     """HardSigmoid as a sum, a clip and a product, which OpenVINO fuses with the convolution before them."""
     slope, offset, (result,) = attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5), node.output
     if slope <= 0:

@@ -30,7 +30,7 @@ def corruption_of(record: Record) -> Corruption:
     return parse_corruption(fields.get("corrupt"), fields.get("corrupt_seed", 0))
 
 
-def with_scoring(scored: Record, before: Record | None, flags: Mapping[str, Any], span: Span) -> Record:
+def with_scoring(scored: Record, before: Record | None, flags: Mapping[str, object], span: Span) -> Record:
     """With the flags that were set as `scoring`.
 
     Figures that the same run had under another corruption stay, in `metrics["under"]`, so that a chain of evals
@@ -49,6 +49,6 @@ def with_scoring(scored: Record, before: Record | None, flags: Mapping[str, Any]
     return scored
 
 
-def _trial(record: Record) -> list[Any]:
+def _trial(record: Record) -> list[object]:
     """All that makes two sets of figures comparable."""
     return [uncorrupted(record.get("scoring", {})), *map(record.get, _RUN)]

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...core.terminal import columns
+
+if TYPE_CHECKING:
+    from ...metrics.sums import Counts
 
 AP_NAMES = ("AP50", "AP50:95", "AP_easy", "AP_medium", "AP_hard")
 _SHOWN = ("HOTA", "DetA", "AssA", "LocA", "MOTA", "MOTP", "IDF1", "IDSW", "FP", "FN", "MT", "ML", "Frag", *AP_NAMES)
@@ -33,11 +36,11 @@ class Score:
         return replace(self, metrics=self.metrics | {"pairs": total.metrics()}, pairs=total.to_json())
 
     def for_record(self) -> dict[str, Any]:
-        own = _rounded(self.metrics)
+        own = {name: _rounded(value) for name, value in self.metrics.items()}
         return own | {kind: {part.name: part.for_record() for part in parts} for kind, parts in self.parts.items()}
 
 
-def tracking_metrics(counts: Any, motmetrics: bool) -> dict[str, float]:
+def tracking_metrics(counts: "Counts", motmetrics: bool) -> dict[str, float]:
     metrics = counts.metrics()
     if motmetrics:  # it has no HOTA, and its MOTP is a distance from 0 to 1
         metrics = {name: value for name, value in metrics.items() if name not in ("HOTA", "DetA", "AssA", "LocA")}
@@ -81,7 +84,7 @@ def pair_table(score: Score) -> list[str]:
     return [columns(["pairs at IoU", *map(str, pairs["IoU"]), "AUC"], rows)]
 
 
-def _rounded(value: Any) -> Any:
+def _rounded(value: object) -> object:
     if isinstance(value, dict):
         return {name: _rounded(each) for name, each in value.items()}
     if isinstance(value, list):
@@ -89,7 +92,7 @@ def _rounded(value: Any) -> Any:
     return round(value, _DECIMALS) if isinstance(value, float) else value
 
 
-def _cell(name: str, value: Any) -> str:
+def _cell(name: str, value: object) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if name == "fps" else f"{value:.3f}"
     return "" if value is None else str(value)

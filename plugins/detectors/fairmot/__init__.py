@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from mot_cli.api import MAIN, Model, MotError, Preprocess, hookimpl
 from mot_cli.api.arrays import Boxes, Tensor
@@ -26,7 +26,7 @@ class FairMot(Detector):
     name: ClassVar[str]
     size: ClassVar[tuple[int, int]]
 
-    def __init__(self, model: Model, options: Any) -> None:
+    def __init__(self, model: Model, options: Suppression) -> None:
         super().__init__(model, options)
         self.classifiers: list[torch.Tensor] = []
 

@@ -1,13 +1,11 @@
 """From the networks' outputs to boxes. Until the last step, a box's score is its face logit less its background's."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mot_cli.api import Preprocess
 from mot_cli.api.arrays import BOX_COLUMNS, X1, X2, Y1, Y2, Boxes, Image
-from mot_cli.api.detection import kernel, run_on_pixels
+from mot_cli.api.detection import Engine, kernel, run_on_pixels
 
 from .mosaic import OVERLAP, STRIDE, WINDOW, Size
 
@@ -18,7 +16,7 @@ OFFSETS = BOX_COLUMNS
 COLUMNS = OFFSETS + 4
 
 
-def passing(engine: Any, sheet: Image, steps: Preprocess, margin: float) -> tuple[NDArray[np.integer], Boxes, Boxes]:
+def passing(engine: Engine, sheet: Image, steps: Preprocess, margin: float) -> tuple[NDArray[np.integer], Boxes, Boxes]:
     """The windows that P-Net scores at least `margin`: their cells in its maps, counted by rows, scores and offsets.
 
     Hardware that picks them itself has `above(images, margin)`, giving cells, logits (n, 2) and offsets (n, 4).
