@@ -2,17 +2,20 @@
 
 import numpy as np
 
-from ..core.arrays import BOX_CLASS, BOX_SCORE, CLASS, ID, X1, X2, Y1, Y2
+from ..core.arrays import BOX_CLASS, BOX_SCORE, CLASS, DETECTION, ID, X1, X2, Y1, Y2
 from ..core.compiled import inlined, kernel
 from ..core.table import Basis
-from .people import earlier_box, has_gone, lost_person, move
-from .rules import end_path, pass_area, pass_line
+from .people import GONE_SECONDS, earlier_box, has_gone, lost_person, move
+from .rules import end_path, pass_area, pass_line, vanish
 from .state import (
     BOX_CLOCK,
     BOX_KIND,
     BOX_TIME,
+    CLOCK,
+    DETECTED,
     DETECTIONS_END,
     EVENTS,
+    FORMER,
     FRAME_BASIS,
     FRAME_TIME,
     HEIGHT,
@@ -31,6 +34,7 @@ from .state import (
     SIGHTING_COLUMNS,
     SIGHTINGS,
     STRAYS,
+    TELLS,
     TIME,
     TRACKS_END,
     WHO,
@@ -43,7 +47,7 @@ from .state import (
 )
 
 OUTAGE_SECONDS = 2.0  # a longer wait for a frame is time that was not observed
-STRAY_SCORE, STRAY_OVERLAP = 0.2, 0.4  # a stray is a detection with this score, and less overlap with every track
+STRAY_SCORE, STRAY_OVERLAP = 0.3, 0.5  # a stray has this score, and no track covers this share of it
 MAX_STRAYS, MAX_TRACE = 4096, 128
 LOST = int(Basis.LOST)
 
@@ -92,6 +96,8 @@ def follow(
             for kind in range(len(parts)):
                 present[zone, kind] = 0
 
+        boxes = detections[int(frames[index - 1, DETECTIONS_END]) if index else 0 : int(frame[DETECTIONS_END])]
+
         # Known ids go first, so that a new one is only taken for someone who is missing from this frame.
         slot, unknown = -1, 0
         for turn in range(2):
@@ -102,20 +108,25 @@ def follow(
                 unknown += slot < 0
                 if (slot < 0) != turn:
                     continue
-                _note(path[0], row, kind, scene)
+                _note(path[0], boxes[int(row[DETECTION])] if _has_detection(row, boxes) else row, kind, scene)
                 length = 1
                 if turn:
-                    length = _trace_back(path, strays, parts[kind] > 0, scene)
-                    slot = _admit(row, path[length - 1], parts[kind] > 0, people, memory, scene)
-                person = people[slot]
-                for step in range(length - 1, -1, -1):
-                    if step and person[SIGHTINGS] and path[step, BOX_TIME] <= person[TIME]:
+                    if row[DETECTION] < 0 and _is_former(people[: int(scene[PEOPLE])], row):
                         continue
+                    length = _trace_back(path, strays, parts[kind] > 0, scene)
+                    slot = _admit(row, path[:length], parts[kind] > 0, corners, bounds, people, memory, results)
+                person = people[slot]
+                person[TELLS] += row[DETECTION] >= 0
+                if row[DETECTION] >= 0 or not person[TELLS]:
+                    person[DETECTED] = now
+                for step in range(length - 1, -1, -1):
+                    if turn and person[SIGHTINGS] and path[step, BOX_TIME] <= person[TIME]:
+                        continue  # their former id has stood for this frame
                     _copy(person, before)
-                    move(person, path[step], parts[kind] > 0, scene)
-                    if not before[SIGHTINGS]:
-                        _copy(person, before)
-                        before[SIGHTINGS] = 0
+                    if move(person, path[step], parts[kind] > 0, scene) or not before[SIGHTINGS]:
+                        before[X], before[Y], before[SIGHTINGS] = person[X], person[Y], 0
+                    if person[SIGHTINGS] == 1:
+                        before[TIME], before[CLOCK] = person[TIME], person[CLOCK]
                     for zone in range(zones):
                         shape, known = corners[bounds[zone] : bounds[zone + 1]], memory[slot, zone]
                         if len(shape) == 2:
@@ -129,8 +140,7 @@ def follow(
             for kind in range(len(parts)):
                 tallies[-1, zone, kind, PRESENCE] += present[zone, kind] * weight
                 tallies[-1, zone, kind, PEAK] = max(tallies[-1, zone, kind, PEAK], present[zone, kind])
-        start = int(frames[index - 1, DETECTIONS_END]) if index else 0
-        _keep_strays(detections[start : int(frame[DETECTIONS_END])], rows, strays, scene)
+        _keep_strays(boxes, rows, strays, scene)
     return len(frames)
 
 
@@ -164,21 +174,51 @@ def _find(people: Floats, row: Floats, likely: int) -> int:
 
 
 @inlined
-def _admit(row: Floats, first: Floats, part: bool, people: Floats, memory: Floats, scene: Floats) -> int:
-    """The slot for a new id, whose first sighting is `first`: that of someone who was lost there, or a new one."""
-    fresh = int(scene[PEOPLE])
-    for field in range(PERSON_FIELDS):
-        people[fresh, field] = 0
-    people[fresh, KIND] = row[CLASS]
-    move(people[fresh], first, part, scene)
-    slot = lost_person(people[:fresh], people[fresh], scene[NOW])
+def _has_detection(row: Floats, boxes: Floats) -> bool:
+    """If so, that box is used: a tracker's smoothing would make a box that is cut short look like a move."""
+    if not 0 <= row[DETECTION] < len(boxes):
+        return False
+    box = boxes[int(row[DETECTION])]
+    return box[BOX_CLASS] == row[CLASS] and _is_box(box) and _covers(row, box)
+
+
+@inlined
+def _is_former(people: Floats, row: Floats) -> bool:
+    """Whether a row's id is one that a tracker goes on predicting, although its person has a new one."""
+    found = False
+    for person in people:
+        found |= person[FORMER] == row[ID] and person[KIND] == row[CLASS]
+    return found
+
+
+@inlined
+def _admit(
+    row: Floats,
+    path: Floats,
+    part: bool,
+    corners: Floats,
+    bounds: Indices,
+    people: Floats,
+    memory: Floats,
+    results: Results,
+) -> int:
+    """The slot for a new id: that of someone who was lost where its path begins, or a new one."""
+    scene = results.scene
+    slot = lost_person(people[: int(scene[PEOPLE])], int(row[CLASS]), path, part, scene)
     if slot < 0:
-        slot, people[fresh, SIGHTINGS] = fresh, 0
+        slot = int(scene[PEOPLE])
         scene[PEOPLE] += 1
+        for field in range(PERSON_FIELDS):
+            people[slot, field] = 0
         for zone in range(memory.shape[1]):
             for field in range(MEMORY_FIELDS):
-                memory[fresh, zone, field] = 0
-    people[slot, WHO] = row[ID]
+                memory[slot, zone, field] = 0
+        people[slot, KIND], people[slot, WHO] = row[CLASS], -1
+    elif path[-1, BOX_TIME] - people[slot, TIME] > GONE_SECONDS:
+        # One may have gone through a door and another come out of it, so the first one's crossing stands.
+        for zone in range(len(bounds) - 1):
+            vanish(corners[bounds[zone] : bounds[zone + 1]], zone, people[slot], memory[slot, zone], results)
+    people[slot, FORMER], people[slot, WHO] = people[slot, WHO], row[ID]
     return slot
 
 
@@ -216,15 +256,17 @@ def _keep_strays(detections: Floats, rows: Floats, strays: Floats, scene: Floats
 
 @inlined
 def _is_tracked(box: Floats, rows: Floats) -> bool:
-    """By overlap and not by a row's DETECTION, which no longer fits once classes or weak boxes have been left out."""
-    for row in rows:
-        width = min(row[X2], box[X2]) - max(row[X1], box[X1])
-        if width > 0 and row[CLASS] == box[BOX_CLASS] and row[ID] >= 0:
-            shared = width * (min(row[Y2], box[Y2]) - max(row[Y1], box[Y1]))
-            both = (row[X2] - row[X1]) * (row[Y2] - row[Y1]) + (box[X2] - box[X1]) * (box[Y2] - box[Y1])
-            if shared > STRAY_OVERLAP * (both - shared):
-                return True
+    """Also true of a second detection of someone who is tracked, or of a part of them."""
+    for row in rows:  # noqa: SIM110 (Numba compiles no generators)
+        if _covers(row, box) and row[CLASS] == box[BOX_CLASS] and row[ID] >= 0:
+            return True
     return False
+
+
+@inlined
+def _covers(row: Floats, box: Floats) -> bool:
+    width, height = min(row[X2], box[X2]) - max(row[X1], box[X1]), min(row[Y2], box[Y2]) - max(row[Y1], box[Y1])
+    return width > 0 and width * height > STRAY_OVERLAP * (box[X2] - box[X1]) * (box[Y2] - box[Y1])
 
 
 @inlined

@@ -10,9 +10,11 @@ from .state import (
     BOX_KIND,
     BOX_TIME,
     CLOCK,
+    DETECTED,
     HEIGHT,
     KIND,
     MARGIN,
+    NOW,
     PERIOD,
     SIGHTINGS,
     SPEED_X,
@@ -21,6 +23,7 @@ from .state import (
     STILL_X,
     STILL_Y,
     TIME,
+    TOP,
     USUAL_HEIGHT,
     USUAL_WIDTH,
     WIDTH,
@@ -33,22 +36,31 @@ BODY_MARGIN, PART_MARGIN = 0.2, 1.25  # in box heights; either is about 30 cm
 LOST_SECONDS = 5.0  # someone who is unseen for longer has gone
 STILL_LOST_SECONDS = 30.0  # someone who kept still is waited for twice as long as they did, up to this
 GONE_SECONDS = 0.3  # someone who was walking out of the picture has gone after this
-REACH = 5.0  # in margins: a track that starts this near to where someone was lost is that person
+REACH = 5.0  # in margins: a track that starts this near to where someone was lost, or was heading, is that person
 SMOOTHING_SECONDS = 0.5
 CUT_SHORT = 0.87  # a box with less than this of its usual height, at its usual width, has lost its legs
+UNCOVERED = 0.18  # a box that grows downwards by this share at once has gained them
 FORGET_HEIGHTS = 10.0  # no obstacle is this long, so a box that stays short over such a walk is whole
 EDGE = 1e-6
 
 
 @inlined
-def move(person: Floats, sighting: Floats, part: bool, scene: Floats) -> None:
-    """Put a person where a box shows them: a body on the middle of its lower edge, and a head at its centre."""
+def move(person: Floats, sighting: Floats, part: bool, scene: Floats) -> bool:
+    """Put a person where a box shows them: a body on the middle of its lower edge, and a head at its centre.
+
+    Returns whether their legs have just come into view, so that their feet are elsewhere without having moved.
+    """
     scale, aspect = 1 / scene[HEIGHT], scene[WIDTH] / scene[HEIGHT]
     left, top, right, bottom = sighting[X1] * scale, sighting[Y1] * scale, sighting[X2] * scale, sighting[Y2] * scale
     width, height, seconds = right - left, bottom - top, sighting[BOX_TIME] - person[TIME]
     x, y = (left + right) / 2, (top + bottom) / 2 if part else bottom
     weight = seconds / (seconds + SMOOTHING_SECONDS) if person[SIGHTINGS] else 1.0
-    learnt = weight
+    same_width = width * CUT_SHORT < person[USUAL_WIDTH]
+    grown = height - max(person[USUAL_HEIGHT], person[Y] - person[TOP])
+    uncovered = (
+        not part and same_width and seconds < 0.5 and grown > max(UNCOVERED * height, 4 * abs(top - person[TOP]))
+    )
+    learnt = 1.0 if uncovered else weight
     if not part and height < CUT_SHORT * person[USUAL_HEIGHT] * min(width / person[USUAL_WIDTH], 1.0):
         # The feet are somewhere between the box's lower edge and a whole height below its top, so they move no more
         # than that demands. This holds for someone who sits down as for someone behind a counter.
@@ -60,16 +72,17 @@ def move(person: Floats, sighting: Floats, part: bool, scene: Floats) -> None:
 
     x, y = min(max(x, EDGE * aspect), (1 - EDGE) * aspect), min(max(y, EDGE), 1 - EDGE)
     margin = (PART_MARGIN if part else BODY_MARGIN) * height
-    if person[SIGHTINGS] and seconds > 0:
+    if person[SIGHTINGS] and seconds > 0 and not uncovered:
         weight = max(weight, 1 / person[SIGHTINGS])
         person[SPEED_X] += weight * ((x - person[X]) / seconds - person[SPEED_X])
         person[SPEED_Y] += weight * ((y - person[Y]) / seconds - person[SPEED_Y])
     if not person[SIGHTINGS] or math.hypot(x - person[STILL_X], y - person[STILL_Y]) > 2 * margin:
         person[STILL_X], person[STILL_Y], person[STILL_SINCE] = x, y, sighting[BOX_TIME]
-    person[X], person[Y], person[MARGIN] = x, y, margin
-    person[AT_EDGE] = min(left, top, aspect - right, 1 - bottom) < margin
+    person[X], person[Y], person[MARGIN], person[TOP] = x, y, margin, top
+    person[AT_EDGE] = _at_edge(sighting, margin, scene)
     person[TIME], person[CLOCK] = sighting[BOX_TIME], sighting[BOX_CLOCK]
     person[SIGHTINGS] += 1
+    return uncovered
 
 
 @inlined
@@ -94,22 +107,37 @@ def _walked_out(person: Floats, unseen: float, scene: Floats) -> bool:
 
 
 @inlined
-def lost_person(people: Floats, newcomer: Floats, now: float) -> int:
-    """Who a new track is, or -1. Nobody appears out of thin air, so a new id need not cut a path in two."""
-    nearest, reach = -1, REACH * newcomer[MARGIN]
+def lost_person(people: Floats, kind: int, path: Floats, part: bool, scene: Floats) -> int:
+    """Who a new track with this path is, or -1. Nobody appears out of thin air, so a new id need not cut a path."""
+    nearest, least, scale = -1, REACH, 1 / scene[HEIGHT]
     for slot in range(len(people)):
         person = people[slot]
-        if person[KIND] != newcomer[KIND] or person[TIME] >= now:
+        if person[KIND] != kind or person[DETECTED] >= scene[NOW]:
             continue
-        distance = math.hypot(person[X] - newcomer[X], person[Y] - newcomer[Y])
-        if newcomer[AT_EDGE]:  # people do appear there, so only someone who kept still in that very place will do
-            if person[TIME] - person[STILL_SINCE] < LOST_SECONDS or distance > newcomer[MARGIN]:
+        step = len(path) - 1
+        while step and path[step, BOX_TIME] <= person[TIME]:
+            step -= 1
+        box, seconds = path[step], path[step, BOX_TIME] - person[TIME]
+        height = (box[Y2] - box[Y1]) * scale
+        margin = (PART_MARGIN if part else BODY_MARGIN) * height
+        dx, dy = (box[X1] + box[X2]) / 2 * scale - person[X], box[Y2] * scale - part * height / 2 - person[Y]
+        distance = math.hypot(dx, dy)
+        ahead = math.hypot(dx - person[SPEED_X] * seconds, dy - person[SPEED_Y] * seconds)
+        if _at_edge(box, margin, scene) and seconds > max(GONE_SECONDS, 1.5 * scene[PERIOD]):
+            # People do appear there, so only someone who kept still in that very place will do.
+            if person[TIME] - person[STILL_SINCE] < LOST_SECONDS or distance > margin:
                 continue
-        elif newcomer[TIME] - person[TIME] > LOST_SECONDS:
-            distance *= REACH / 2
-        if distance < reach:
-            nearest, reach = slot, distance
+        elif seconds > LOST_SECONDS:  # they kept still, so they are within two margins
+            distance = ahead = distance * REACH / 2
+        distance = min(distance, ahead) / margin / min(0.5 + seconds, 1.0)  # the reach starts at half, and grows
+        if distance < least:
+            nearest, least = slot, distance
     return nearest
+
+
+@inlined
+def _at_edge(box: Floats, margin: float, scene: Floats) -> bool:
+    return min(box[X1], box[Y1], scene[WIDTH] - box[X2], scene[HEIGHT] - box[Y2]) < margin * scene[HEIGHT]
 
 
 @inlined

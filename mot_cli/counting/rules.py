@@ -56,7 +56,7 @@ def pass_line(ends: Floats, zone: int, before: Floats, after: Floats, memory: Fl
     across, along = _against(ends, after)
     side = 1.0 if across >= 0 else -1.0
     if not before[SIGHTINGS]:
-        memory[SIDE] = side
+        memory[SIDE], memory[NET], memory[FARTHEST] = side, 0, 0
     elif (across >= 0) != (was >= 0):
         share = was / (was - across)
         if 0 <= was_along + (along - was_along) * share <= 1:
@@ -98,11 +98,17 @@ def pass_area(
 def end_path(corners: Floats, zone: int, person: Floats, memory: Floats, results: Results) -> None:
     if memory[VISITING]:
         _leave(zone, person, memory, results)
-    # Someone who vanishes just past a line, as into a doorway, has crossed it if they came from well before it.
+    vanish(corners, zone, person, memory, results)
+
+
+@inlined
+def vanish(ends: Floats, zone: int, person: Floats, memory: Floats, results: Results) -> None:
+    """Someone who vanishes just past a line, as into a doorway, has crossed it if they came from well before it."""
     if memory[NET] * memory[SIDE] < 0:
-        across, _ = _against(corners, person)
+        across, _ = _against(ends, person)
         if memory[FARTHEST] - across * memory[SIDE] >= 2 * person[MARGIN]:
             _record(results, zone, person, person[WHO], BACKWARD if memory[SIDE] > 0 else FORWARD, memory[CROSSED], 0.0)
+            memory[SIDE], memory[NET], memory[FARTHEST] = -memory[SIDE], 0, 0
 
 
 @inlined

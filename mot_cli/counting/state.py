@@ -20,7 +20,10 @@ PERIOD, WIDTH, HEIGHT, NOW, OBSERVED, SETTLED, PEOPLE, STRAYS, EVENTS, SCENE_FIE
 # A person at their last sighting. CLOCK is the scene's OBSERVED then, and MARGIN how far past a line they must go.
 WHO, KIND, SIGHTINGS, TIME, CLOCK, X, Y, MARGIN, AT_EDGE, SPEED_X, SPEED_Y = range(11)
 # Their box as it is when nothing cuts it short, and where and since when they have kept still.
-USUAL_WIDTH, USUAL_HEIGHT, STILL_X, STILL_Y, STILL_SINCE, PERSON_FIELDS = range(11, 17)
+USUAL_WIDTH, USUAL_HEIGHT, STILL_X, STILL_Y, STILL_SINCE = range(11, 16)
+# When a detection last showed them, which a tracker's prediction does not; whether their rows tell the two apart;
+# the id that they had before this one; and their box's upper edge.
+DETECTED, TELLS, FORMER, TOP, PERSON_FIELDS = range(16, 21)
 # A sighting is a box in pixels, followed by these.
 BOX_KIND, BOX_TIME, BOX_CLOCK, SIGHTING_COLUMNS = range(4, 8)
 # What is remembered of a person at a line, or in an area.
