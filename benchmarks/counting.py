@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import mot_cli
-from mot_cli.core.table import Table
-from mot_cli.counting.session import RecordedCounting, Request
+from mot_cli.core.table import Table, boxes_of
+from mot_cli.counting.counter import Counter
 
 SHARED = Path(os.environ["MOT_TEST_DATA"])
 PETS = SHARED / "data/mot15/train/PETS09-S2L1"
@@ -28,14 +28,28 @@ def figures(counts):
     return found
 
 
-def seconds_for(frames, people=20):
+def walkers(frames, people=20):
     numbers = np.repeat(np.arange(1, frames + 1), people)
     phase = numbers + np.tile(np.arange(people) * 37, frames)
     x, ids = phase % 300 * 6.0, phase // 300 * people + np.tile(np.arange(people), frames)
     rows = np.column_stack([x, 0 * x + 400, x + 50, 0 * x + 550, ids, 0 * x + 1, 0 * x, 0 * x, numbers])
-    start = time.perf_counter()
-    RecordedCounting(Request(LINES | AREAS), Table(rows, ("person",), 1, frames, (1920, 1080), 30), "walkers", None)
-    return time.perf_counter() - start
+    return Table(rows, ("person",), 1, frames, (1920, 1080), 30)
+
+
+def seconds_at_once(table):
+    counter, start = Counter(LINES | AREAS, table.classes, table.fps), time.process_time()
+    counter.reports_events = False
+    counter.update_table(table)
+    counter.finish()
+    return time.process_time() - start
+
+
+def seconds_a_frame(table):
+    frames = [(rows[:, :8].copy(), boxes_of(rows), (number - 1) / table.fps) for number, rows in table.by_frame()]
+    counter, start = Counter(LINES | AREAS, table.classes, table.fps), time.process_time()
+    for tracks, detections, offset in frames:
+        counter.update(tracks, detections, table.size, offset)
+    return (time.process_time() - start) / len(frames)
 
 
 truth = figures(mot_cli.count(source=PETS, tracks=PETS / "gt/gt.txt", zones=LINES | AREAS)["counts"])
@@ -45,4 +59,5 @@ print("| figure | ground truth | detected | difference |\n|---|---|---|---|")
 for name, value in truth.items():
     print(f"| {name} | {value:g} | {detected[name]:g} | {detected[name] / value - 1:+.0%} |")
 for hours in 1, 10:
-    print(f"{hours} h at 30 frames/s, 20 people, 9 zones: {seconds_for(hours * 108_000):.2f} s")
+    print(f"{hours} h at 30 frames/s, 20 people, 9 zones: {seconds_at_once(walkers(hours * 108_000)):.2f} s of CPU")
+print(f"The same frame by frame, with events: {seconds_a_frame(walkers(20_000)) * 1e6:.0f} µs of CPU a frame")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.arrays import BOX_COLUMNS, FRAME, Boxes, TrackRows
+from ..core.arrays import BOX_CLASS, BOX_COLUMNS, FRAME, Boxes, TrackRows
 from ..core.classes import PARTS
 from ..core.table import Basis, Table, boxes_of
 from ..core.zones import Zones, check_outlines
@@ -89,7 +89,7 @@ class Counter:
         return self._take(self._frame, np.ascontiguousarray(tracks, np.float64), boxes, size)
 
     def update_table(self, tracks: Table, detections: Table | None = None) -> list[Event]:
-        """What `update` gives for each of a table's frames. `detections` have the same classes."""
+        """What `update` gives for each of a table's frames."""
         assert tracks.size, "zones are shares of the picture"
         numbers = np.arange(tracks.first, tracks.last + 1)
         found = detections.between(tracks.first, tracks.last).rows if detections else tracks.rows[:0]
@@ -99,6 +99,9 @@ class Counter:
         frames[:, state.TRACKS_END] = np.searchsorted(tracks.rows[:, FRAME], numbers, "right")
         frames[:, state.DETECTIONS_END] = np.searchsorted(found[:, FRAME], numbers, "right")
         rows, boxes = (np.require(each, np.float64, ["C", "W"]) for each in (tracks.rows, boxes_of(found)))
+        if detections and detections.classes != self.classes:  # the other boxes stay, since DETECTION counts them
+            kinds = [self.classes.index(name) if name in self.classes else -1 for name in detections.classes]
+            boxes[:, BOX_CLASS] = np.take(kinds, boxes[:, BOX_CLASS].astype(int))
         return self._take(frames, rows, boxes, tracks.size)
 
     def wait(self, idle: float) -> list[Event]:

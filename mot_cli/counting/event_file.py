@@ -3,7 +3,9 @@
 import json
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 from .events import FIELDS, Event
@@ -12,6 +14,8 @@ from .row_file import Form, Row, RowFile, number, plain
 
 FORM = Form("events", FIELDS, figures=("offset", "id", "dwell"), identity=("key",))
 SLACK_SECONDS = 1.0  # two runs may date one event this far apart
+NUDGE = 0.002  # seconds; more than the rounding of an event's time
+_ALWAYS = -math.inf, math.inf
 
 
 def show(events: Iterable[Event]) -> None:
@@ -27,7 +31,7 @@ def merge(
 
     They replace an earlier run's. But if that one reached further, its events stay, and only new times are added.
     """
-    file, first, last = RowFile(path, FORM), seconds[0] - 0.001, seconds[1] + 0.001
+    file, (first, last) = RowFile(path, FORM), seconds
     counted = set(map(_name, names))
 
     def offset(row: Row) -> float | None:
@@ -35,32 +39,35 @@ def merge(
         return number(row.get("offset")) if recording.has_mark(plain(row.get("key")).partition("-")[0]) else None
 
     with file.turn():
-        # For each name, the earlier events' first and last time within this run's, and whether any lie before or after.
-        inside: dict[tuple[str, ...], tuple[float, float]] = {}
-        before, after = set(), set()
+        earlier: defaultdict[tuple[str, ...], list[float]] = defaultdict(list)
         for _, row in file.read():
-            if (time := offset(row)) is None:
-                continue
-            if time < first:
-                before.add(_name(row))
-            elif time > last:
-                after.add(_name(row))
-            else:
-                low, high = inside.get(_name(row), (time, time))
-                inside[_name(row)] = min(low, time), max(high, time)
-        # The exits with which the run before this one ended are dated at this one's first frame, and are no overlap.
-        covered = {
-            name: (-math.inf if name in before else low - SLACK_SECONDS, math.inf if name in after else high + 0.001)
-            for name, (low, high) in inside.items()
-            if (name in before or name in after) and high > first + 0.01
+            if (time := offset(row)) is not None:
+                # An exit on the seam of two runs is the first one's, and an entry there the second one's.
+                earlier[_name(row)].append(time + (-NUDGE if plain(row.get("kind")) == "exit" else NUDGE))
+        kept = {
+            name: _uncounted(times, first, last)
+            for name, times in earlier.items()
+            if min(times) < first or max(times) > last or name not in counted
         }
-        replaced = counted - before - after
 
         def is_new(row: Row) -> bool:
-            low, high = covered.get(_name(row), (math.inf, math.inf))
-            return not low <= (number(row["offset"]) or 0.0) <= high
+            low, high = kept.get(_name(row), _ALWAYS)
+            return low < (number(row["offset"]) or 0.0) < high
 
-        file.rewrite(lambda row: offset(row) is not None and _name(row) in replaced, filter(is_new, rows))
+        file.rewrite(lambda row: offset(row) is not None and _name(row) not in kept, filter(is_new, rows))
+
+
+def _uncounted(times: list[float], first: float, last: float) -> tuple[float, float]:
+    """The stretch of a run that earlier runs, with events at these times, seem to have left out."""
+    within = sorted(time for time in times if first <= time <= last)
+    if not within:
+        return _ALWAYS
+    if max(times) <= last:
+        return within[-1] + 2 * NUDGE, math.inf
+    if min(times) >= first:
+        return -math.inf, within[0] - SLACK_SECONDS
+    low, high = max(pairwise([first, *within, last]), key=lambda gap: gap[1] - gap[0])
+    return low + 2 * NUDGE, high - SLACK_SECONDS
 
 
 def _name(row: Row) -> tuple[str, ...]:

@@ -197,7 +197,8 @@ class RecordedCounting(Counting):
     def _rows(self, first: int, stop: int) -> Iterator[Row]:
         """The rows of some successive pieces, as if they had been counted in one."""
         recording, (numbers, times) = self.recording, zip(*self._pieces, (self._next, np.inf), strict=True)
-        source = f"{recording.name}#{recording.short_digest}:{numbers[first]}-{numbers[stop] - 1}"
+        name = f"{recording.name} ({recording.variant})" if recording.variant else recording.name
+        source = f"{name}#{recording.short_digest}:{numbers[first]}-{numbers[stop] - 1}"
         names = {"camera": self.camera, "source": source, "footage": recording.footage}
         chosen = (each for each in self._intervals if first < bisect_right(times, each.offset) <= stop)
         for start, same in groupby(chosen, attrgetter("start")):

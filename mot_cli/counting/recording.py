@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.files import PREFIX
+from ..core.files import PREFIX, digest_of
 
 MARK_DIGITS = 12
 
@@ -33,10 +33,13 @@ class Recording:
     """When frame 1 was taken, in UTC."""
     box_files: Sequence[Path] = ()
     """What stands for a recording without pixels."""
+    variant: str = ""
+    """What `--corrupt` did to its frames. Such a trial is other footage, and never replaces the real counts."""
 
-    @property
+    @cached_property
     def short_digest(self) -> str:
-        return self.digest.removeprefix(PREFIX)[:MARK_DIGITS]
+        digest = digest_of((self.digest + self.variant).encode()) if self.variant else self.digest
+        return digest.removeprefix(PREFIX)[:MARK_DIGITS]
 
     @cached_property
     def footage(self) -> str:
@@ -67,7 +70,7 @@ class Recording:
 
     @cached_property
     def _marks(self) -> NDArray[np.int64]:
-        running, marks = hashlib.sha256(), array("q")
+        running, marks = hashlib.sha256(self.variant.encode()), array("q")
         for piece in self._pieces():
             running.update(piece)
             marks.append(int(running.hexdigest()[:MARK_DIGITS], 16))
@@ -95,12 +98,11 @@ def _packets(video: Path) -> Iterator[bytes]:
     """All but the last, which is cut short while a file is being written. The header may change then too."""
     import av
 
-    from ..media.container import opened
+    from ..media.container import opened, packets
 
     with opened(video) as (container, stream), suppress(av.FFmpegError):
         prefix, last = container.metadata.get("creation_time", "").encode(), None
-        for packet in container.demux(stream):
-            if packet.size:
-                if last is not None:
-                    yield prefix + last
-                last = bytes(packet)
+        for packet, _ in packets(container, stream):
+            if last is not None:
+                yield prefix + last
+            last = bytes(packet)

@@ -12,7 +12,7 @@ from ..core.errors import MotError
 from ..core.files import Place
 from ..core.records import Record, advance
 from ..core.spans import ASSUMED_FPS
-from ..core.terminal import summarise
+from ..core.terminal import summarise, warn
 from ..formats.overwrites import check_outputs
 from ..steps.box_files import rate_of, read_tracks, split_class
 from ..steps.clips import Clip, find_clip
@@ -52,7 +52,7 @@ def count(
     and exit. `start` is when frame 1 was taken.
     """
     from ..counting.outputs import RecordedCounting
-    from ..formats.boxes import holds_tracks, only_classes
+    from ..formats.boxes import only_classes
 
     context, record = context or Context(), {} if tracks else record or {}
     if not tracks and "tracks" not in record:
@@ -72,17 +72,15 @@ def count(
         record = read_tracks(tracks, classes, clip, fps, context)
 
     chunks = context.chunks(record["tracks"])
-    table = next(chunks)
+    table = opening = next(chunks)
     names, picture, rate = tuple(wanted or table.classes), _size(table, size), rate_of(table)
+    if clip and clip.location.images and not clip.rate:
+        warn(f"pictures have no frame rate, so {rate:g} is assumed for all times; give --fps")
     recording = _recording(clip, box_files, record, table.first, start)
     counting = RecordedCounting(request, names, rate, recording)
     counting.reports_events = bool(events)
     detected = context.chunks(record["detections"]) if "detections" in record else ()
-    for table, found in _side_by_side(chain([table], chunks), detected):  # noqa: B020
-        if not holds_tracks(table):
-            raise MotError("these boxes have no ids; track them first, with mot track --detections FILE")
-        if found and found.classes != names:
-            found = only_classes(found, names) if set(names) <= set(found.classes) else None
+    for table, found in _side_by_side(chain([opening], chunks), detected):
         counting.update_table(replace(only_classes(table, names) if wanted else table, size=picture), found)
     if heatmap and clip and clip.digest:
         for view in _views(clip, recording.first, table.last, record, context):
@@ -109,7 +107,8 @@ def _recording(
     began = _moment(start) if start else recorded_at(video) if video else None
     digest = clip.digest if clip and clip.digest else record["tracks"]
     name = clip.location.name if clip else "tracks"
-    return Recording(name, digest, video, files, first, began, [path for path in box_files if path.is_file()])
+    variant = str(clip.corruption) if clip and clip.corruption else ""
+    return Recording(name, digest, video, files, first, began, [path for path in box_files if path.is_file()], variant)
 
 
 def _side_by_side(tracks: "Iterable[Table]", detections: "Iterable[Table]") -> "Iterator[tuple[Table, Table | None]]":

@@ -1,124 +1,124 @@
-import csv
+"""`mot count`, and the events from which its counts derive."""
+
+import dataclasses
 import json
+from collections import Counter as Tally
+from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 import pytest
+from walks import DOOR, NOON, ROOM, SIZE, sheet, summed, table_of, totals, wanderers
 
 import mot_cli
+from mot_cli.contracts.registry import create_tracker
 from mot_cli.core.errors import MotError
-from mot_cli.core.table import Table
+from mot_cli.core.table import Basis, boxes_of
 from mot_cli.counting.counter import Counter
 from mot_cli.counting.outputs import counting_for
 from mot_cli.counting.recording import Recording
 from mot_cli.counting.request import Request
+from mot_cli.tracking.replay import replay
+from mot_cli.workspace.context import Context
 
-SIZE = (1000, 1000)
-DOOR = {"door": [[0.5, 0.2], [0.5, 0.8]]}
-ROOM = {"room": [[0.4, 0.2], [0.8, 0.2], [0.8, 0.8], [0.4, 0.8]]}
-NOON = 1_800_000_000.0  # 2027-01-15T08:00:00Z
-
-
-def person(x, y=500, identity=1, frame=0):
-    return [x - 20, y - 100, x + 20, y, identity, 1, 0, 0, frame]
+START = "2027-01-15T08:00:00Z"
 
 
-def totals(zones, *paths, fps=10):
-    """Each path has an x, or (x, y), or None for each frame."""
-    rows = [
-        person(*np.atleast_1d(place), identity=identity, frame=frame)
-        for identity, path in enumerate(paths, 1)
-        for frame, place in enumerate(path, 1)
-        if place is not None
+def test_events_say_who_did_what_and_when():
+    counter = Counter(DOOR | ROOM, ["person"], 10, "hall")
+    walk = table_of(range(305, 900, 10))
+    events = [
+        e for n, rows in walk.by_frame() for e in counter.update(rows, None, SIZE, n / 10 - 0.1, NOON + n / 10 - 0.1)
     ]
-    rows = np.array(sorted(rows, key=lambda row: row[-1]), float)
-    table = Table(rows, ("person",), 1, max(map(len, paths)), SIZE, fps)
-    counter = Counter(zones, table.classes, fps)
-    counter.update_table(table)
-    counter.finish()
-    (found,) = counter.counts.values()
-    return found["person"]
+    assert counter.counts["door"] == {"person": {"left": 0, "right": 1}}
+    assert not counter.finish()
+    same = {"camera": "hall", "class": "person", "id": 1, "direction": None, "dwell": None, "key": ""}
+    assert [event.as_dict() | {"key": ""} for event in events] == [
+        same | {"utc": "2027-01-15T08:00:00.950Z", "offset": 0.95, "zone": "room", "kind": "enter"},
+        same
+        | {"utc": "2027-01-15T08:00:01.950Z", "offset": 1.95, "zone": "door", "kind": "cross", "direction": "right"},
+        same | {"utc": "2027-01-15T08:00:04.950Z", "offset": 4.95, "zone": "room", "kind": "exit", "dwell": 4},
+    ]
+    assert len({event.key for event in events}) == 3
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        events[0].id = 2
 
 
-def recorded(request, table, start=None):
-    counting = counting_for(request, table.classes, table.fps, Recording("clip", "ab", first=table.first, start=start))
-    counting.update_table(table)
+@pytest.mark.parametrize("seed", range(4))
+def test_frames_tables_and_chunks_give_the_same_events_and_rows(seed):
+    detections = wanderers(seed)
+    tracks = replay(create_tracker("bytetrack", 5), detections)
+    tracks = replace(tracks, basis=np.random.default_rng(seed).choice(4, 40).repeat(10).astype(np.uint8))
+
+    def counted(name, feed):
+        request = Request(DOOR | ROOM, Path(name), every=7)
+        counting = counting_for(request, ["person"], 5, Recording("clip", "ab", start=NOON + 3))
+        events = [event for events in feed(counting) for event in events] + counting.finish()
+        return events, counting.counts, Path(name).read_text()
+
+    def by_frame(counting):
+        for (number, rows), (_, found) in zip(tracks.by_frame(), detections.by_frame(), strict=True):
+            yield counting.update(
+                rows[:, :8], boxes_of(found), SIZE, (number - 1) * 0.2, None, tracks.basis[number - 1]
+            )
+
+    def by_chunk(counting):
+        return (counting.update_table(tracks.between(first, first + 32), detections) for first in range(1, 401, 33))
+
+    whole = counted("whole.csv", lambda counting: [counting.update_table(tracks, detections)])
+    assert len(whole[0]) > 5
+    assert counted("frames.csv", by_frame) == counted("chunks.csv", by_chunk) == whole
+    # Each row's counts are those of the events that are dated in its interval.
+    in_rows = Tally()
+    for row in sheet("whole.csv"):
+        for name in "left", "right", "entries", "exits":
+            in_rows[int(float(row["offset"]) + NOON + 3) // 7, name] += int(row[name] or 0)
+    names = {"enter": "entries", "exit": "exits"}
+    assert +in_rows == Tally((event.utc // 7, event.direction or names[event.kind]) for event in whole[0])
+
+
+def test_the_stage_takes_chunks_of_any_lengths(monkeypatch):
+    detections = replace(wanderers(1), size=None)
+    lines = (f"{r[8]:.0f},-1,{r[0]},{r[1]},{r[2] - r[0]},{r[3] - r[1]},0.9\n" for r in detections.rows)
+    Path("det.txt").write_text("".join(lines))
+    record = mot_cli.track(detections="det.txt", fps=5)
+
+    def count(name):
+        counts = mot_cli.count(record, zones=DOOR | ROOM, size="1000x1000", events=name)["counts"]
+        return counts, Path(name).read_text()
+
+    def chunks(context, digest):
+        table, length = tables[digest], 17 if digest == record["tracks"] else 40
+        return (table.between(first, first + length - 1) for first in range(table.first, table.last + 1, length))
+
+    expected = count("whole.jsonl")
+    tables = {record[name]: Context().table(record[name]) for name in ("tracks", "detections")}
+    monkeypatch.setattr(Context, "chunks", chunks)
+    assert count("chunks.jsonl") == expected
+    assert expected[1].count("\n") > 5
+
+
+@pytest.mark.parametrize(
+    ("bases", "by", "reliability", "seconds"),
+    [
+        ([Basis.ORIGINAL] * 2, "original", "reliable", 2),
+        ([Basis.COMPRESSED] * 2, "compressed", "reliable", 2),
+        ([Basis.COMPRESSED, Basis.ORIGINAL], "both", "reliable", 2),
+        ([Basis.COMPRESSED, Basis.UNRELIABLE], "compressed", "unreliable", 2),
+        ([Basis.LOST, Basis.ORIGINAL], "original", "reliable", 1),
+        ([Basis.LOST] * 2, "", "", 0),
+    ],
+)
+def test_rows_and_totals_say_which_model_counted(bases, by, reliability, seconds):
+    counting = counting_for(Request(ROOM, Path("counts.csv"), every=2), ["person"], 10, Recording("clip", "ab"))
+    counting.update_table(replace(table_of([600] * 40), basis=np.uint8([0, 0, *bases]).repeat(10)))
     counting.finish()
-
-
-def sheet(path="counts.csv"):
-    with Path(path).open(newline="") as stream:
-        return list(csv.DictReader(stream))
-
-
-def test_directions_are_those_of_the_picture_whichever_end_comes_first():
-    for corners in DOOR["door"], DOOR["door"][::-1]:
-        assert totals({"door": corners}, range(400, 600, 10)) == {"left": 0, "right": 1}
-        flat = [point[::-1] for point in corners]
-        assert totals({"door": flat}, [(500, y) for y in range(600, 400, -10)]) == {"up": 1, "down": 0}
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_someone_who_lingers_on_a_line_or_an_edge_counts_once(seed):
-    sway = np.random.default_rng(seed).uniform(-15, 15, 600)
-    assert totals(DOOR, [*range(400, 500, 10), *(500 + sway), *range(500, 600, 10)]) == {"left": 0, "right": 1}
-    assert totals(DOOR, [*range(400, 500, 10), *(500 + sway), *range(500, 400, -10)]) == {"left": 0, "right": 0}
-    assert totals(ROOM, [*range(300, 400, 10), *(400 + sway), *range(400, 300, -10)])["entries"] == 1
-
-
-def test_going_round_a_lines_end_is_no_crossing():
-    assert totals(DOOR, [(x, 900) for x in range(400, 600, 10)]) == {"left": 0, "right": 0}
-
-
-def test_vanishing_just_past_a_line_is_a_crossing():
-    assert totals(DOOR, range(400, 510, 5)) == {"left": 0, "right": 1}
-
-
-def test_a_visit_lasts_through_a_gap_and_a_new_id():
-    whole = {"entries": 1, "exits": 1, "occupancy_mean": 1, "occupancy_max": 1, "dwell_mean": 6, "dwell_max": 6}
-    assert totals(ROOM, [600] * 20 + [None] * 20 + [600] * 20) == whole
-    assert totals(ROOM, [600] * 20, [None] * 40 + [610] * 20) == whole
-    assert totals(ROOM, [450] * 20, [None] * 40 + [750] * 20)["entries"] == 2
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_live_and_recorded_counts_agree(seed):
-    rng, frames = np.random.default_rng(seed), 400
-    places = 500 + rng.normal(0, 12, (frames, 6, 2)).cumsum(axis=0)
-    seen = np.repeat(rng.random((frames // 20, 6)) < 0.6, 20, axis=0)
-    rows = np.array([person(*places[at, who], who + 1, at + 1) for at, who in np.argwhere(seen)])
-    table = Table(rows, ("person",), 1, frames, SIZE, 5)
-    recorded(Request(DOOR | ROOM, Path("recorded.csv"), every=7), table, NOON)
-    live = counting_for(Request(DOOR | ROOM, Path("counts.csv"), every=7), ["person"], 5, "clip")
-    for number, some in table.by_frame():
-        live.update(some, None, SIZE, (number - 1) / 5, NOON + (number - 1) / 5)
-    live.finish()
-    assert sum(int(row["left"] or 0) + int(row["entries"] or 0) for row in sheet()) > 5
-    own = dict.fromkeys(["offset", "source", "footage"])
-    assert [row | own for row in sheet()] == [row | own for row in sheet("recorded.csv")]
-
-
-def test_an_outage_is_not_nobody_and_a_restart_appends():
-    def run(start):
-        live = counting_for(Request(ROOM, Path("counts.csv"), every=10, camera="=hall"), ["person"], 10, "rtsp://hall")
-        for seconds in [*np.arange(0, 5, 0.1), *np.arange(20, 30, 0.1)]:
-            live.update(np.array([person(600)] * int(seconds < 5)).reshape(-1, 9), None, SIZE, seconds, start + seconds)
-        live.finish()
-
-    run(NOON)
-    with Path("counts.csv").open("a") as stream:
-        stream.write("2027-01-15T08:00:30Z,,1")
-    run(NOON + 60)
-    rows = sheet()
-    assert [(row["utc"][11:], row["seconds_observed"], row["occupancy_mean"]) for row in rows[:3]] == [
-        ("08:00:00Z", "5.0", "1.0"),
-        ("08:00:10Z", "0.0", ""),
-        ("08:00:20Z", "10.0", "0.0"),
-    ]
-    assert (len(rows), rows[4]["utc"], rows[4]["camera"]) == (7, "2027-01-15T08:01:00Z", "'=hall")
+    first, second = ((row["counted_by"], row["reliability"], float(row["seconds_observed"])) for row in sheet())
+    assert (first, second) == (("original", "reliable", 2), (by, reliability, seconds))
+    assert counting.counted["reliable"] == (reliability != "unreliable")
+    assert counting.counts["room"]["person"].get("seconds_unreliable") == (1 if reliability == "unreliable" else None)
 
 
 def test_pets_counts_equal_a_plain_computation_and_detected_ones_are_near(pets, yolox):
@@ -157,28 +157,51 @@ def test_the_command_takes_a_cameras_zones_and_never_doubles_a_recording(mot, wa
     assert cv2.imread("heat.png").shape == (200, 400, 3)
 
 
-def test_parts_of_a_recording_add_up_and_no_frame_is_counted_twice():
-    def counted(first, last):
-        table = Table(np.empty((0, 9)), ("person",), first, last, (100, 100), 10)
-        recorded(Request(DOOR, Path("counts.csv")), table)
-        return [float(row["seconds_observed"]) for row in sheet()]
+def test_the_command_writes_events_to_files_and_to_stdout(mot, walkers):
+    tracked = mot("track", "--detections", walkers, "--fps", 10).stdout
+    words = "count", "--zone", "=gate=0.1,0,0.1,1", "--size", "400x200", "--start", START, "--events"
+    (shown,) = map(json.loads, mot(*words, "-", stdin=tracked).stdout.splitlines())
+    assert (shown["zone"], shown["kind"], shown["direction"]) == ("=gate", "cross", "right")
+    for name in "events.jsonl", "events.csv", "events.jsonl", "events.csv":
+        assert "counts" in json.loads(mot(*words, name, stdin=tracked).stdout)
+    assert json.loads(Path("events.jsonl").read_text()) == shown
+    assert sheet("events.csv") == [{name: str(value or "") for name, value in shown.items()} | {"zone": "'=gate"}]
+    assert not Path("-").exists()
 
-    counted(1, 100)
-    assert counted(101, 150) == [10, 5]
-    assert counted(121, 200) == [10, 5, 5]
-    assert counted(1, 200) == [20]
-    assert counted(1, 50) == counted(120, 130) == [20]
+
+def test_one_start_fits_several_cameras_but_not_a_batch_of_recordings(mot, walkers):
+    record = json.loads(mot("track", "--detections", walkers, "--fps", 10).stdout)
+
+    def count(*fields, **expected):
+        batch = "".join(json.dumps(record | own) + "\n" for own in fields)
+        words = "count", "--zone", "gate=0.1,0,0.1,1", "--size", "400x200", "--start", START, "-o", "counts.csv"
+        return mot(*words, stdin=batch, **expected)
+
+    first, second = {"index": 1, "count": 2}, {"index": 2, "count": 2}
+    assert "--start is the time of one recording" in count(first, second, ok=False).stderr
+    assert not Path("counts.csv").exists()
+    count(first | {"camera": "a"}, second | {"camera": "b"})
+    assert "--start is" in count(first | {"camera": "a"}, second | {"camera": "a"}, ok=False).stderr
+    assert summed("right") == 2
 
 
-def test_a_videos_own_time_is_used_and_other_recordings_stay():
-    Path("tracks.txt").write_text("1,1,10,10,5,5,1\n")
-    for hour in 8, 9:
-        with av.open("clip.mp4", "w") as container:
-            container.metadata["creation_time"] = f"2027-01-15T0{hour}:00:00Z"
-            stream = container.add_stream("mpeg4", 10, width=32, height=32)
-            container.mux([*stream.encode(av.VideoFrame(32, 32, "yuv420p")), *stream.encode()])
-        mot_cli.count(source="clip.mp4", tracks="tracks.txt", zones=DOOR, output="counts.csv")
-    assert [row["utc"] for row in sheet()] == ["2027-01-15T08:00:00Z", "2027-01-15T09:00:00Z"]
+def test_only_counting_refuses_a_zone_that_crosses_itself(walkers):
+    Path("mot.toml").write_text("[camera.a]\nzones.bow = [[0, 0], [1, 0], [0, 1], [1, 1]]\n")
+    record = mot_cli.track(detections=walkers, fps=10, context=Context(camera="a"))
+    with pytest.raises(MotError, match="'bow' crosses itself"):
+        mot_cli.count(record, size="400x200")
+    hollow = [
+        [0.1, 0.1],
+        [0.9, 0.1],
+        [0.9, 0.9],
+        [0.7, 0.9],
+        [0.7, 0.3],
+        [0.3, 0.3],
+        [0.3, 0.9],
+        [0.1, 0.9],
+        [0.1, 0.1],
+    ]
+    assert totals({"u": hollow}, range(0, 1000, 10))["entries"] == 2
 
 
 @pytest.mark.parametrize(
@@ -189,6 +212,11 @@ def test_a_videos_own_time_is_used_and_other_recordings_stay():
         ({"zones": {"a": [[0.5, 0.5], [0.5, 0.5]]}}, "one place"),
         ({"zones": {"a": [[0, 0], [0.5, 0.5], [1, 1]]}}, "no area"),
         ({"zones": {"a": [0, 0, 1, 1]}}, "not a list of points"),
+        ({"zones": {"a": [[0, 0], [1, 0], [0, 1], [1, 1]]}}, "zone 'a' crosses itself.*point 2 to 3.*point 4 to 1"),
+        ({"zones": {"a": [[0.5, 0], [0.8, 1], [0, 0.4], [1, 0.4], [0.2, 1]]}}, "zone 'a' crosses itself"),
+        ({"events": "events.txt"}, "named .csv or .jsonl"),
+        ({"events": "notes.csv"}, "header of events"),
+        ({"events": "a.csv", "output": "a.csv"}, "two outputs"),
         ({"zones": ["a=0,0,1"]}, "NAME=X,Y"),
         ({"size": None}, "size is unknown"),
         ({"every": 0}, "--every"),

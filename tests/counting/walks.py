@@ -36,7 +36,9 @@ def wanderers(seed, frames=400, fps=5):
     rng = np.random.default_rng(seed)
     places = 500 + rng.normal(0, 12, (6, frames, 2)).cumsum(axis=1)
     seen = np.repeat(rng.random((6, frames // 20)) < 0.6, 20, axis=1)
-    paths = [[place if shown else None for place, shown in zip(*own, strict=True)] for own in zip(places, seen, strict=True)]
+    paths = [
+        [place if shown else None for place, shown in zip(*own, strict=True)] for own in zip(places, seen, strict=True)
+    ]
     return table_of(*paths, fps=fps)
 
 
