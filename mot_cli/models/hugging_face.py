@@ -62,8 +62,9 @@ class HuggingFaceFolder:
             if names := _names(config):
                 metadata["names"] = repr(names)
             if (file := self.path / PREPROCESSOR).is_file() or config["model_type"] == "detr":
-                steps = _preprocess(read_settings(file) if file.is_file() else {}, model)
+                steps, keeps_aspect = _preprocess(read_settings(file) if file.is_file() else {}, model)
                 metadata |= {"preprocess": json.dumps(asdict(steps)), "imgsz": str([steps.height, steps.width])}
+                metadata["keeps_aspect"] = json.dumps(keeps_aspect)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise MotError(f"{file}: cannot be read ({one_line(error)}); save the model again") from None
         helper.set_model_props(model, metadata)
@@ -190,8 +191,11 @@ def _names(config: Settings) -> dict[int, str]:
     return {index: name if uses[name] == 1 else f"{name} {index}" for index, name in sorted(labels.items())}
 
 
-def _preprocess(settings: Settings, model: "onnx.ModelProto") -> Preprocess:
-    """An image processor that keeps the aspect becomes a landscape input, which later shrinks to the footage's."""
+def _preprocess(settings: Settings, model: "onnx.ModelProto") -> tuple[Preprocess, bool]:
+    """The preprocessing, and whether the input should shrink to the footage's aspect.
+
+    Frames are never padded: these models give boxes as shares of the picture that they see within any padding.
+    """
     size = settings.get("size", SHORT_SIDE)
     if isinstance(size, int):
         size = {"shortest_edge": size, "longest_edge": settings.get("max_size") or LONG_SIDE}
@@ -211,5 +215,4 @@ def _preprocess(settings: Settings, model: "onnx.ModelProto") -> Preprocess:
     )
     if (len(mean), len(std)) != (3, 3) or not min(width, height, *std) > 0:
         raise ValueError("it needs a size, three means and three positive deviations")
-    padding = min(max(round(sum(mean) / 3), 0), 255)  # the processors pad with zeros, after normalising
-    return Preprocess(width, height, "rgb", mean, std, "stretch" if size.get("height") else "corner", padding)
+    return Preprocess(width, height, "rgb", mean, std, "stretch"), not size.get("height")
