@@ -16,7 +16,7 @@ from . import state
 from .clock import UtcClock
 from .events import Event, Kind
 from .intervals import EVERY_SECONDS, Counted, Counts, Interval, directions
-from .paths import MAX_STRAYS, follow
+from .paths import MAX_STRAYS, MAX_TRACE, follow
 from .state import END, EVENTS, NOW, SECONDS, SETTLED, START, Floats
 
 MAX_DELAY_SECONDS = 10.0  # frames that a network holds up for this long may still come, so `wait` allows for them
@@ -60,6 +60,8 @@ class Counter:
         self._memory = np.zeros((16, len(zones), state.MEMORY_FIELDS))
         self._strays = np.zeros((MAX_STRAYS, state.SIGHTING_COLUMNS))
         self._events = np.zeros((1024, state.EVENT_COLUMNS))
+        shapes = (len(zones), len(classes)), state.PERSON_FIELDS, (MAX_TRACE, state.SIGHTING_COLUMNS)
+        self._scratch = [np.zeros(shape) for shape in shapes]
         # An interval stays open until no event can be dated in it any more.
         self._spans = np.zeros((0, state.SPAN_COLUMNS))
         self._tallies = np.zeros((0, len(zones), len(classes), state.FIGURES))
@@ -193,7 +195,7 @@ class Counter:
         while first < len(frames):
             zones, known = (self._corners, self._bounds, self.parts), (self._people, self._memory, self._strays)
             found = self._spans, self._tallies, self.heat, self._events
-            first = follow(frames, first, rows, boxes, *zones, self._scene, *known, *found)
+            first = follow(frames, first, rows, boxes, *zones, self._scene, *known, *found, *self._scratch)
             if count := int(self._scene[EVENTS]):
                 events += self._named(self._events[:count]) if self.reports_events else []
                 self._scene[EVENTS] = 0

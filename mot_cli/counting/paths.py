@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.arrays import BOX_CLASS, BOX_SCORE, CLASS, DETECTION, ID, X1, X2, Y1, Y2
-from ..core.compiled import inlined, kernel
+from ..core.compiled import inlined
 from ..core.table import Basis
 from .people import GONE_SECONDS, earlier_box, has_gone, lost_person, move
 from .rules import end_path, pass_area, pass_line, vanish
@@ -31,7 +31,6 @@ from .state import (
     PRESENCE,
     SECONDS,
     SETTLED,
-    SIGHTING_COLUMNS,
     SIGHTINGS,
     STRAYS,
     TELLS,
@@ -52,7 +51,7 @@ MAX_STRAYS, MAX_TRACE = 4096, 128
 LOST = int(Basis.LOST)
 
 
-@kernel
+@inlined
 def follow(
     frames: Floats,
     first: int,
@@ -69,15 +68,18 @@ def follow(
     tallies: Floats,
     heat: Floats,
     events: Floats,
+    present: Floats,
+    before: Floats,
+    path: Floats,
 ) -> int:
     """Take the frames from `first` on, which lie in the last of `spans`. Returns the frame that found too little room.
 
     Zone `z` has the `corners` from `bounds[z]` to `bounds[z + 1]`. `parts` says which classes are heads or faces.
     `people` and `memory` have a row for each person, and `strays` the recent detections that no track took.
+    The last three are room to work in, since code that makes no arrays is faster: a frame's people by zone and class,
+    a person before a step, and a track's new sightings with the newest first.
     """
     results, zones = Results(scene, spans, tallies, events), len(bounds) - 1
-    present, before = np.empty((zones, len(parts))), np.empty(PERSON_FIELDS)
-    path = np.empty((MAX_TRACE, SIGHTING_COLUMNS))  # a new track's sightings, the newest first
     for index in range(first, len(frames)):
         frame, now = frames[index], frames[index, FRAME_TIME]
         start = int(frames[index - 1, TRACKS_END]) if index else 0
