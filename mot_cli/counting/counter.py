@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.arrays import BOX_CLASS, BOX_COLUMNS, FRAME, Boxes, TrackRows
 from ..core.classes import PARTS
+from ..core.errors import MotError
 from ..core.table import Basis, Table, boxes_of
 from ..core.zones import Zones, check_outlines
 from . import state
@@ -24,7 +25,7 @@ MAX_EMPTY_INTERVALS = 10_000
 HEAT_CELLS = 128
 EDGE = 1e-6
 _KINDS: tuple[Kind, ...] = ("cross", "cross", "enter", "exit")
-_NO_BOXES = np.empty((0, BOX_COLUMNS))
+_NO_TRACKS, _NO_BOXES = np.empty((0, FRAME)), np.empty((0, BOX_COLUMNS))
 
 
 class Counter:
@@ -84,11 +85,17 @@ class Counter:
 
         `detections` are those that the tracker was given. They show where a new track was before it was confirmed.
         """
+        if not math.isfinite(offset):
+            raise MotError(f"a frame's time is a number of seconds, not {offset}")
         if utc is not None and self._clock.read(offset, utc):
             self._relabel(offset)
-        boxes = _NO_BOXES if detections is None else np.ascontiguousarray(detections, np.float64)
+        rows = np.ascontiguousarray(tracks, np.float64) if len(tracks) else _NO_TRACKS
+        boxes = _NO_BOXES if detections is None or not len(detections) else np.ascontiguousarray(detections, np.float64)
+        if boxes.shape[1] == BOX_CLASS:  # as a tracker does, take boxes without a class for the first one
+            boxes = np.pad(boxes, ((0, 0), (0, 1)))
+        assert rows.shape[1] >= FRAME and boxes.shape[1] >= BOX_COLUMNS, "compiled code does not check its indices"
         self._frame[0] = offset, basis, len(tracks), len(boxes)
-        return self._take(self._frame, np.ascontiguousarray(tracks, np.float64), boxes, size)
+        return self._take(self._frame, rows, boxes, size)
 
     def update_table(self, tracks: Table, detections: Table | None = None) -> list[Event]:
         """What `update` gives for each of a table's frames."""
@@ -113,7 +120,7 @@ class Counter:
         if idle <= MAX_DELAY_SECONDS or last == -math.inf:
             return []
         self._frame[0] = self._waited - MAX_DELAY_SECONDS, Basis.LOST, 0, 0
-        events = self._take(self._frame, np.empty((0, FRAME)), _NO_BOXES, self.size)
+        events = self._take(self._frame, _NO_TRACKS, _NO_BOXES, self.size)
         self._scene[NOW] = last
         return events
 
@@ -124,9 +131,10 @@ class Counter:
         if self._waited >= self._end:
             self._open(self._waited)
         self._frame[0] = math.inf, Basis.LOST, 0, 0
-        events = self._follow(self._frame, 0, np.empty((0, FRAME)), _NO_BOXES)
+        events = self._follow(self._frame, 0, _NO_TRACKS, _NO_BOXES)
         while self._starts:
             self._close()
+        self._scene[NOW] = self._end = self._waited = -math.inf
         return events
 
     @property

@@ -43,6 +43,7 @@ from .state import (
     Results,
     X,
     Y,
+    helper,
 )
 
 OUTAGE_SECONDS = 2.0  # a longer wait for a frame is time that was not observed
@@ -103,14 +104,15 @@ def follow(
         # Known ids go first, so that a new one is only taken for someone who is missing from this frame.
         slot, unknown = -1, 0
         for turn in range(2):
-            for row in rows[: 0 if turn and not unknown else len(rows)]:
+            for at in range(0 if turn and not unknown else len(rows)):
+                row = rows[at]
                 if not (row[ID] >= 0 and 0 <= row[CLASS] < len(parts) and _is_box(row)):
                     continue
                 kind, slot = int(row[CLASS]), _find(people[: int(scene[PEOPLE])], row, slot + 1)
                 unknown += slot < 0
                 if (slot < 0) != turn:
                     continue
-                _note(path[0], boxes[int(row[DETECTION])] if _has_detection(row, boxes) else row, kind, scene)
+                _note(path[0], boxes[int(row[DETECTION])] if _has_detection(row, boxes) else row, row[CLASS], scene)
                 length = 1
                 if turn:
                     if row[DETECTION] < 0 and _is_former(people[: int(scene[PEOPLE])], row):
@@ -146,7 +148,7 @@ def follow(
     return len(frames)
 
 
-@inlined
+@helper
 def _end_those_gone(
     now: float, corners: Floats, bounds: Indices, people: Floats, memory: Floats, results: Results
 ) -> None:
@@ -165,7 +167,7 @@ def _end_those_gone(
     scene[PEOPLE], scene[SETTLED] = kept, min(oldest - LATE_SECONDS, now - _trace_seconds(scene))
 
 
-@inlined
+@helper
 def _find(people: Floats, row: Floats, likely: int) -> int:
     """The person with a row's id and class, or -1. Rows mostly keep their order, so the search starts at `likely`."""
     for tried in range(len(people)):
@@ -175,7 +177,7 @@ def _find(people: Floats, row: Floats, likely: int) -> int:
     return -1
 
 
-@inlined
+@helper
 def _has_detection(row: Floats, boxes: Floats) -> bool:
     """If so, that box is used: a tracker's smoothing would make a box that is cut short look like a move."""
     if not 0 <= row[DETECTION] < len(boxes):
@@ -184,7 +186,7 @@ def _has_detection(row: Floats, boxes: Floats) -> bool:
     return box[BOX_CLASS] == row[CLASS] and _is_box(box) and _covers(row, box)
 
 
-@inlined
+@helper
 def _is_former(people: Floats, row: Floats) -> bool:
     """Whether a row's id is one that a tracker goes on predicting, although its person has a new one."""
     found = False
@@ -193,7 +195,7 @@ def _is_former(people: Floats, row: Floats) -> bool:
     return found
 
 
-@inlined
+@helper
 def _admit(
     row: Floats,
     path: Floats,
@@ -224,7 +226,7 @@ def _admit(
     return slot
 
 
-@inlined
+@helper
 def _trace_back(path: Floats, strays: Floats, part: bool, scene: Floats) -> int:
     """Trackers report a track only once it is confirmed, so add its first boxes. Returns the path's length."""
     length = 1
@@ -238,7 +240,7 @@ def _trace_back(path: Floats, strays: Floats, part: bool, scene: Floats) -> int:
     return length
 
 
-@inlined
+@helper
 def _keep_strays(detections: Floats, rows: Floats, strays: Floats, scene: Floats) -> None:
     """Forget the old strays, and add this frame's."""
     count, old = int(scene[STRAYS]), 0
@@ -249,45 +251,46 @@ def _keep_strays(detections: Floats, rows: Floats, strays: Floats, scene: Floats
         for at in range(old, count):
             _copy(strays[at], strays[at - old])
         count -= old
-    for box in detections:
+    for at in range(len(detections)):
+        box = detections[at]
         if box[BOX_SCORE] >= STRAY_SCORE and count < len(strays) and _is_box(box) and not _is_tracked(box, rows):
             _note(strays[count], box, box[BOX_CLASS], scene)
             count += 1
     scene[STRAYS] = count
 
 
-@inlined
+@helper
 def _is_tracked(box: Floats, rows: Floats) -> bool:
     """Also true of a second detection of someone who is tracked, or of a part of them."""
-    for row in rows:  # noqa: SIM110 (Numba compiles no generators)
-        if _covers(row, box) and row[CLASS] == box[BOX_CLASS] and row[ID] >= 0:
+    for at in range(len(rows)):
+        if _covers(rows[at], box) and rows[at, CLASS] == box[BOX_CLASS] and rows[at, ID] >= 0:
             return True
     return False
 
 
-@inlined
+@helper
 def _covers(row: Floats, box: Floats) -> bool:
     width, height = min(row[X2], box[X2]) - max(row[X1], box[X1]), min(row[Y2], box[Y2]) - max(row[Y1], box[Y1])
     return width > 0 and width * height > STRAY_OVERLAP * (box[X2] - box[X1]) * (box[Y2] - box[Y1])
 
 
-@inlined
+@helper
 def _trace_seconds(scene: Floats) -> float:
     return max(LATE_SECONDS, 3.5 * scene[PERIOD])
 
 
-@inlined
+@helper
 def _is_box(box: Floats) -> bool:
     return 0 <= box[X2] - box[X1] < np.inf and 0 <= box[Y2] - box[Y1] < np.inf
 
 
-@inlined
+@helper
 def _note(sighting: Floats, box: Floats, kind: float, scene: Floats) -> None:
     _copy(box[:BOX_KIND], sighting)
     sighting[BOX_KIND], sighting[BOX_TIME], sighting[BOX_CLOCK] = kind, scene[NOW], scene[OBSERVED]
 
 
-@inlined
+@helper
 def _copy(source: Floats, target: Floats) -> None:
     for at in range(len(source)):
         target[at] = source[at]

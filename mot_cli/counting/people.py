@@ -3,7 +3,6 @@
 import math
 
 from ..core.arrays import X1, X2, Y1, Y2
-from ..core.compiled import inlined
 from .state import (
     AT_EDGE,
     BOX_CLOCK,
@@ -30,6 +29,7 @@ from .state import (
     Floats,
     X,
     Y,
+    helper,
 )
 
 BODY_MARGIN, PART_MARGIN = 0.2, 1.25  # in box heights; either is about 30 cm
@@ -44,7 +44,7 @@ FORGET_HEIGHTS = 10.0  # no obstacle is this long, so a box that stays short ove
 EDGE = 1e-6
 
 
-@inlined
+@helper
 def move(person: Floats, sighting: Floats, part: bool, scene: Floats) -> bool:
     """Put a person where a box shows them: a body on the middle of its lower edge, and a head at its centre.
 
@@ -85,7 +85,7 @@ def move(person: Floats, sighting: Floats, part: bool, scene: Floats) -> bool:
     return uncovered
 
 
-@inlined
+@helper
 def has_gone(person: Floats, now: float, scene: Floats) -> bool:
     """Whether someone has been unseen for too long to be waited for."""
     unseen = now - person[TIME]
@@ -97,7 +97,7 @@ def has_gone(person: Floats, now: float, scene: Floats) -> bool:
     return unseen > max(LOST_SECONDS, 3 * scene[PERIOD], min(2 * still, STILL_LOST_SECONDS))
 
 
-@inlined
+@helper
 def _walked_out(person: Floats, unseen: float, scene: Floats) -> bool:
     """Whether their pace has taken them out of the picture, from within a margin of its edge."""
     x, y = person[X] + person[SPEED_X] * unseen, person[Y] + person[SPEED_Y] * unseen
@@ -106,7 +106,7 @@ def _walked_out(person: Floats, unseen: float, scene: Floats) -> bool:
     return sideways or (y < 0 and person[Y] < margin)
 
 
-@inlined
+@helper
 def lost_person(people: Floats, kind: int, path: Floats, part: bool, scene: Floats) -> int:
     """Who a new track with this path is, or -1. Nobody appears out of thin air, so a new id need not cut a path."""
     nearest, least, scale = -1, REACH, 1 / scene[HEIGHT]
@@ -135,12 +135,12 @@ def lost_person(people: Floats, kind: int, path: Floats, part: bool, scene: Floa
     return nearest
 
 
-@inlined
+@helper
 def _at_edge(box: Floats, margin: float, scene: Floats) -> bool:
     return min(box[X1], box[Y1], scene[WIDTH] - box[X2], scene[HEIGHT] - box[Y2]) < margin * scene[HEIGHT]
 
 
-@inlined
+@helper
 def earlier_box(strays: Floats, later: Floats, part: bool, period: float) -> int:
     """Which of the detections that no track took shows the same person just before `later`, or -1."""
     height = later[Y2] - later[Y1]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from walks import DOOR, ROOM, SIZE, box, totals, tracked_totals
 
+from mot_cli.core.errors import MotError
 from mot_cli.counting.counter import Counter
 
 TRACKERS = "stride", "bytetrack", "ocsort", "botsort"
@@ -140,3 +141,16 @@ def test_boxes_that_are_not_numbers_and_a_crowd_do_no_harm():
         rows += [[np.nan, 0, 1, np.inf, 2000, 1, 0, 0], [5, 5, 5, 5, 2001, 1, 0, 0], [*box(x), 2002, 1, 7, 0]]
         counter.update(np.array(rows), np.full((3, 6), np.nan), SIZE, frame / 10)
     assert counter.counts == {"door": {"person": {"left": 0, "right": 1500}}}
+
+
+def test_a_counter_takes_empty_lists_and_boxes_without_a_class_and_goes_on_after_it_has_finished():
+    counter = Counter(DOOR, ["person"], 10)
+    for start in 0, 3:
+        assert counter.update([], [], SIZE, start) == []
+        counter.update([], np.array([[*box(495), 0.9]]), SIZE, start + 0.1)
+        for frame, x in enumerate(range(505, 600, 10), 2):
+            counter.update(np.array([[*box(x), 1, 0.9, 0, 0]]), np.array([[*box(x), 0.9]]), SIZE, start + frame / 10)
+        counter.finish()
+    assert counter.counts == {"door": {"person": {"left": 0, "right": 2}}}
+    with pytest.raises(MotError, match="number of seconds"):
+        counter.update([], None, SIZE, float("nan"))
