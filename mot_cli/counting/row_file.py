@@ -187,7 +187,7 @@ class RowFile:
 def plain(value: object) -> str:
     """A cell without what a spreadsheet changes: it may drop the apostrophe before a name, and saves 01 as 1."""
     name = " ".join(("" if value is None else str(value)).encode(errors="replace").decode().split()).lstrip("'")
-    return name.lstrip("0") or "0" if name.isdecimal() else normalize("NFC", name)
+    return name.lstrip("0") or "0" if name.isdecimal() else normalize("NFKC", name)
 
 
 def number(value: object) -> float | None:

@@ -103,10 +103,10 @@ class RecordingSheet:
         return self._frames_of(row.get("camera"), row.get("source"), row.get("footage"))
 
     def _frames_in(self, camera: object, source: object, footage: object) -> Frames | None:
-        match = re.search(r"#([0-9a-f]+)(?::(\d{1,18})-(\d{1,18}))?\s*$", str(source))
+        match = re.search(r"#([0-9a-f]+)(?::(\d{1,18})-(\d{1,18}))?[^#]*$", plain(source).lower())
         if not match or plain(camera) != self._camera:
             return None
-        if match[1] != self.recording.short_digest and not self.recording.is_same(plain(footage)):
+        if match[1] != self.recording.short_digest and not self.recording.is_same(plain(footage).lower()):
             return None
         return (int(match[2]), int(match[3])) if match[2] else (1, math.inf)
 
