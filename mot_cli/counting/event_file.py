@@ -71,4 +71,4 @@ def _uncounted(times: list[float], first: float, last: float) -> tuple[float, fl
 
 
 def _name(row: Row) -> tuple[str, ...]:
-    return tuple(plain(row.get(column)) for column in ("camera", "zone", "class"))
+    return plain(row.get("camera")), plain(row.get("zone")), plain(row.get("class")).lower()

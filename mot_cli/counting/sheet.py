@@ -76,7 +76,7 @@ class RecordingSheet:
 
         `rows(a, b)` gives the rows of the pieces from a up to b.
         """
-        counted = {(plain(zone), plain(name)) for zone, name in names}
+        counted = {_name({"zone": zone, "class": name}) for zone, name in names}
 
         def within(frames: Frames | None) -> bool:
             return frames is not None and pieces[0][0] <= frames[0] and frames[1] <= pieces[-1][1]
@@ -112,4 +112,4 @@ class RecordingSheet:
 
 
 def _name(row: Row) -> tuple[str, str]:
-    return plain(row.get("zone")), plain(row.get("class"))
+    return plain(row.get("zone")), plain(row.get("class")).lower()

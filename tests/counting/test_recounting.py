@@ -63,6 +63,7 @@ def test_a_recording_that_has_grown_or_was_renamed_is_counted_once(suffix, start
     early = {json.loads(line)["key"] for line in Path("events.jsonl").read_text().splitlines()}
     assert count(cut(whole, 1, "cam" + suffix), start=start) == (10, 20, 10)
     assert all(key in Path("events.jsonl").read_text() for key in early)
+    Path("counts.csv").write_text(Path("counts.csv").read_text().replace("person", "Person"))
     assert count(whole) == (10, 20, 10)
     assert len(sheet()) == 3
     assert count(cut(whole, 0.55, "copy" + suffix), last=80)[:2] == (10, 20)
