@@ -53,6 +53,14 @@ class BinderChecks(PluginChecks):
             assert seen[0] == seen[1]
             assert (bound[bound[:, CLASS] == 2] == rows[rows[:, CLASS] == 2]).all()
 
+    def test_the_order_of_the_rows_changes_no_id(self, name: str) -> None:
+        random = np.random.default_rng(0)
+        binders = [create_binder(name, FPS, ["person", "head", "bag"]) for _ in range(2)]
+        for _, rows, vectors in random_frames(0):
+            bound = binders[0].update(rows, embeddings=vectors)
+            shuffled = binders[1].update(random.permutation(rows), embeddings=vectors)
+            assert sorted(bound.tolist()) == sorted(shuffled.tolist())
+
     def test_unsound_boxes_and_embeddings_do_no_harm(self, name: str) -> None:
         binder = create_binder(name)
         rows = [body(0, 1, 0), head(0, 2, 1), body(np.nan, 3, 2), [5, 5, 5, 5, 4, 1, 1, 2]]

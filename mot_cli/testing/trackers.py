@@ -156,6 +156,22 @@ class TrackerChecks(PluginChecks):
             if 5 < frame < 23:
                 assert len(seen(rows)) == len(people)
 
+    def test_the_order_of_the_boxes_changes_no_track(self, name: str) -> None:
+        """A crowd on a coarse grid, so that many places, scores and costs are equal."""
+        rng = np.random.default_rng(0)
+        ordered, shuffled = create_tracker(name), create_tracker(name)
+        places, total = rng.integers(0, 30, (40, 2)), 0
+        for _ in range(60):
+            places += rng.integers(-1, 2, places.shape)
+            present = np.unique(places[rng.random(len(places)) < 0.9], axis=0)
+            boxes = np.array([person(8 * x, 16 * y, score=rng.choice([0.5, 0.9, 0.9])) for x, y in present])
+            order = rng.permutation(len(boxes))
+            expected, rows = ordered.update(boxes), shuffled.update(boxes[order])
+            rows[:, DETECTION] = np.append(order, -1)[rows[:, DETECTION].astype(int)]
+            assert sorted(rows.tolist()) == sorted(expected.tolist())
+            total += len(rows)
+        assert total > 100
+
     def test_unconfirmed_tracks_are_never_counted(self, name: str) -> None:
         """One-frame false alarms are not reported, and use up no id."""
         alarms = [[person(), person(400 + 300 * frame, 900, score=0.75)] for frame in range(20)]

@@ -4,7 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from ..core.compiled import inlined, kernel
+from ..core.compiled import kernel
+from .internal import internal_inlined
 from .overlap import Floats, Indices, Pairs
 
 _EMPTY = cast(int, np.int64(0))  # a plain 0 would compile the heap twice
@@ -27,7 +28,7 @@ def assign(pairs: Pairs, gains: Floats, rows: int, columns: int) -> Indices:
     return chosen
 
 
-@inlined
+@internal_inlined
 def _solve(pairs: Pairs, gains: Floats, columns: int, chosen: Indices, block: Indices, values: Floats) -> None:
     """A column's `holder` is the pair that has it, and its `price` is its dual variable."""
     rows, count = len(chosen), len(pairs)
@@ -91,7 +92,7 @@ def _solve(pairs: Pairs, gains: Floats, columns: int, chosen: Indices, block: In
             row = pairs[pair, 0]
 
 
-@inlined
+@internal_inlined
 def _push(keys: Floats, items: Indices, size: int, key: float, item: int) -> None:
     """Add to a binary heap of `size` items."""
     at = size
@@ -102,7 +103,7 @@ def _push(keys: Floats, items: Indices, size: int, key: float, item: int) -> Non
     keys[at], items[at] = key, item
 
 
-@inlined
+@internal_inlined
 def _pop(keys: Floats, items: Indices, size: int) -> None:
     """Remove the least item, which leaves `size`."""
     key, item = keys[size], items[size]

@@ -12,6 +12,7 @@ from ..core.classes import paired_classes
 from ..core.compiled import kernel
 from ..core.errors import MotError
 from ..core.options import option
+from .order import left_to_right
 from .overlap import Floats, Indices
 from .tracker import Clocked, as_embeddings
 from .tracks import MAX_COORDINATE, MIN_SIZE, ROW_COLUMNS
@@ -98,20 +99,29 @@ def find_ids(known: Floats, wanted: Floats) -> Indices:
 
 @kernel
 def _by_class(rows: TrackRows, body: int, part: int, vectors: float) -> tuple[TrackRows, TrackRows, TrackRows]:
-    """The bodies, the parts and the rest. As in trackers, a box that is not finite or has no area is skipped."""
-    groups = np.empty((3, len(rows), ROW_COLUMNS), np.float64)
-    counts = np.zeros(3, np.int64)
+    """The bodies and the parts, from left to right, and the rest as they came.
+
+    As in trackers, a box that is not finite or has no area is skipped.
+    """
+    picked, counts = np.empty((3, len(rows)), np.int64), np.zeros(3, np.int64)
     for row in range(len(rows)):
         group = 0 if rows[row, CLASS] == body else 1 if rows[row, CLASS] == part else 2
-        for column in range(ROW_COLUMNS):
-            groups[group, counts[group], column] = rows[row, column]
         x1, y1, x2, y2 = rows[row, X1], rows[row, Y1], rows[row, X2], rows[row, Y2]
         sound = (abs(x1) + abs(y1) + abs(x2) + abs(y2) < MAX_COORDINATE) & (min(x2 - x1, y2 - y1) >= MIN_SIZE)
+        picked[group, counts[group]] = row
         counts[group] += sound
         if not 0 <= rows[row, ID] < np.inf:
             raise MotError("a row has no id, so it is a detection; track first, then bind")
         if not rows[row, DETECTION] < vectors:
             raise MotError("a row's detection index has no embedding; give those that the tracker was given")
+    groups = np.empty((3, len(rows), ROW_COLUMNS), np.float64)
+    for group in range(3):
+        order = picked[group][: counts[group]]
+        if group < 2:
+            order = left_to_right(rows, order)
+        for at in range(len(order)):
+            for column in range(ROW_COLUMNS):
+                groups[group, at, column] = rows[order[at], column]
     for group in range(2):
         ids = groups[group, : counts[group], ID]
         for row, first in enumerate(find_ids(ids, ids)):

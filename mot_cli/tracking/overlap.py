@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..core.arrays import X1, X2, Y1, Y2
 from ..core.compiled import inlined, kernel
 from ..core.errors import MotError
+from .internal import internal, internal_inlined
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
@@ -69,7 +70,7 @@ def overlaps(a: Floats, b: Floats, least: float) -> tuple[Pairs, Floats]:
     return pairs[:kept], ious[:kept]
 
 
-@kernel
+@internal
 def _compare_all(a: Floats, b: Floats, pairs: Pairs) -> int:
     """Fill `pairs` as far as they fit, and count them all. A word's bits hold 64 comparisons, made without a branch."""
     padded = (len(b) + _LANES - 1) // _LANES * _LANES
@@ -94,7 +95,7 @@ def _compare_all(a: Floats, b: Floats, pairs: Pairs) -> int:
     return found
 
 
-@kernel
+@internal
 def _compare_neighbours(a: Floats, b: Floats, pairs: Pairs) -> int:
     """The same through a grid. It wraps around at its edges, so that a far-off box does not stretch its cells."""
     side = 1
@@ -141,7 +142,7 @@ def _compare_neighbours(a: Floats, b: Floats, pairs: Pairs) -> int:
     return found
 
 
-@kernel
+@internal
 def _cells_per_pixel(a: Floats, b: Floats) -> tuple[float, float]:
     """A cell is twice the typical box: a geometric mean, which a few huge boxes hardly move."""
     log_width = log_height = count = 0.0
@@ -154,7 +155,7 @@ def _cells_per_pixel(a: Floats, b: Floats) -> tuple[float, float]:
     return 0.5 * math.exp(-log_width / count), 0.5 * math.exp(-log_height / count)
 
 
-@inlined
+@internal_inlined
 def _cells(box: Floats, per_x: float, per_y: float, side: int) -> tuple[int, int, int, int]:
     """The columns and rows that a box covers, ends excluded, and none of them twice."""
     if not (box[X1] <= box[X2] and box[Y1] <= box[Y2]):
@@ -163,6 +164,6 @@ def _cells(box: Floats, per_x: float, per_y: float, side: int) -> tuple[int, int
     return left, min(_cell(box[X2] * per_x) + 1, left + side), top, min(_cell(box[Y2] * per_y) + 1, top + side)
 
 
-@inlined
+@internal_inlined
 def _cell(place: float) -> int:
     return math.floor(min(max(place, -_FAR), _FAR))

@@ -17,6 +17,7 @@ from .camera import MotionEstimator, as_affine
 from .overlap import Floats
 from .tracks import ELAPSED, FPS, MOVED, SCENE_FIELDS, TRACK_COLUMNS, usable
 
+_FLOAT = np.dtype(np.float64)
 _WIDTHS = BOX_CLASS, BOX_CLASS + 1
 _FORGOTTEN_AFTER = 60.0  # seconds
 # Callers load a tracker's kernels with an empty frame or two. More than these show a scene that really was empty,
@@ -119,9 +120,8 @@ class Tracker(Clocked):
         Returns rows of x1, y1, x2, y2, id, score, class, detection index (-1 if predicted).
         """
         try:
-            if type(boxes) is not np.ndarray and hasattr(boxes, "xyxy"):
-                boxes = _as_array(cast(Detections, boxes))
-            array = np.array(boxes, np.float64, order="C")  # a copy, so that kernels meet one type only
+            # A copy, so that kernels meet one type only.
+            array = boxes.astype(_FLOAT, "C") if type(boxes) is np.ndarray else _as_array(boxes)
         except (TypeError, ValueError) as error:
             raise MotError(f"boxes must be an (N, 5) or (N, 6) array of numbers: {error}") from None
         if array.ndim != 2 or array.shape[1] not in _WIDTHS or len(array) > MAX_BOXES_PER_FRAME:
@@ -226,13 +226,16 @@ def _settings_layout(options: type) -> np.dtype:
     return np.dtype([(name, np.float64) for name in names], align=True)
 
 
-def _as_array(detections: Detections) -> Floats:
+def _as_array(boxes: ArrayLike | Detections) -> Floats:
+    if not hasattr(boxes, "xyxy"):
+        return np.array(boxes, _FLOAT, order="C")
+    detections = cast(Detections, boxes)
     corners = np.asarray(detections.xyxy, np.float64)
     if corners.size and corners.shape[1:] != (BOX_SCORE,):
         raise ValueError(f"their xyxy has the shape {corners.shape}, not (N, 4)")
     scores = np.ones(len(corners)) if detections.confidence is None else detections.confidence
     classes = np.zeros(len(corners)) if detections.class_id is None else detections.class_id
-    return np.column_stack([corners, scores, classes])
+    return np.column_stack([corners, scores, classes]).astype(_FLOAT, "C")
 
 
 def _no_boxes(array: Floats) -> Floats:

@@ -13,6 +13,7 @@ from ..core.arrays import BOX_CLASS, BOX_SCORE, CLASS, DETECTION, ID, SCORE, X1,
 from ..core.compiled import inlined, kernel
 from .assignment import assign
 from .kalman import AXIS_COLUMNS, RATE, scale_axis
+from .order import left_to_right
 from .overlap import Floats, Pairs, overlaps
 
 # A track's row begins as TrackRows does, with id 0 until it is confirmed. Then:
@@ -39,19 +40,26 @@ _ROUNDING = 1e-6  # seconds
 
 @kernel
 def usable(boxes: Floats, min_score: float) -> TrackRows:
-    """The (N, 5) or (N, 6) boxes that are finite, have an area and score enough, each with its index."""
-    detections = np.empty((len(boxes), ROW_COLUMNS), np.float64)
-    has_class = boxes.shape[1] > BOX_CLASS
+    """The (N, 5) or (N, 6) boxes that are finite, have an area and score enough, each with its index.
+
+    They come from left to right, in whatever order they were given.
+    """
+    picked, has_class = np.empty(len(boxes), np.int64), boxes.shape[1] > BOX_CLASS
     count = 0
     for i in range(len(boxes)):
         x1, y1, x2, y2, score = boxes[i, X1], boxes[i, Y1], boxes[i, X2], boxes[i, Y2], boxes[i, BOX_SCORE]
         kind = boxes[i, BOX_CLASS] if has_class else 0.0
-        row = detections[count]
-        row[X1], row[Y1], row[X2], row[Y2] = x1, y1, x2, y2
-        row[OWNER], row[SCORE], row[CLASS], row[DETECTION] = -1.0, score, kind, i
         finite = abs(x1) + abs(y1) + abs(x2) + abs(y2) + abs(score) + abs(kind) < MAX_COORDINATE
+        picked[count] = i
         count += finite & (x2 - x1 >= MIN_SIZE) & (y2 - y1 >= MIN_SIZE) & (score >= min_score)
-    return detections[:count]
+    order, detections = left_to_right(boxes, picked[:count]), np.empty((count, ROW_COLUMNS), np.float64)
+    for d in range(count):
+        i = order[d]
+        for edge in range(ID):
+            detections[d, edge] = boxes[i, edge]
+        detections[d, OWNER], detections[d, SCORE], detections[d, DETECTION] = -1.0, boxes[i, BOX_SCORE], i
+        detections[d, CLASS] = boxes[i, BOX_CLASS] if has_class else 0.0
+    return detections
 
 
 @kernel

@@ -18,6 +18,8 @@ from mot_cli.api.tracking import (
     start_axis,
     touching,
 )
+from mot_cli.core.arrays import DETECTION
+from mot_cli.tracking.tracks import usable
 
 
 def random_boxes(rng, count, field):
@@ -113,3 +115,14 @@ def test_a_kernel_sees_nan_even_if_a_fastmath_kernel_compiled_it(tmp_path, monke
     kernels = runpy.run_path(str(tmp_path / "pair.py"))
     assert kernels["hasty"](1.0)
     assert not kernels["is_number"](np.nan)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 40, 3000])
+@pytest.mark.parametrize("edges", [1, 5, 10**6])
+def test_usable_boxes_come_sorted_however_many_share_an_edge(count, edges):
+    rng = np.random.default_rng(count)
+    corners = rng.integers(0, [edges, 50], (count, 2))
+    boxes = np.column_stack([corners, corners + rng.integers(1, 4, (count, 2)), rng.random(count)])
+    boxes[::7, 0] = np.nan
+    order = usable(boxes, 0.0)[:, DETECTION].astype(int)
+    assert boxes[order].tolist() == sorted(boxes[np.isfinite(boxes[:, 0])].tolist())

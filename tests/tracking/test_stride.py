@@ -68,8 +68,8 @@ def test_minutes_of_weak_clutter_give_no_track(people_first, fps):
 
 
 @pytest.mark.parametrize(("speed", "tracks"), [(0, 8), (2, 9)])
-def test_a_middling_box_is_believed_only_if_it_moves(speed, tracks):
-    frames = [[*boxes, box(3000 + speed * frame, score=0.63)] for frame, boxes in enumerate(walkers(0))]
+def test_a_middling_box_is_believed_at_once_only_if_it_moves(speed, tracks):
+    frames = [[*boxes, box(3000 + speed * frame, score=0.63)] for frame, boxes in enumerate(walkers(0, frames=45))]
     assert len(ids(run(frames))) == tracks
 
 
@@ -159,7 +159,7 @@ def test_wild_input_gives_sound_rows(seed):
 
 
 @pytest.mark.parametrize(
-    ("folder", "least"), [("mot17/val_half", 70.5), ("mot20/train", 78), ("dancetrack/val", 55.5), ("mot15/train", 41)]
+    ("folder", "least"), [("mot17/val_half", 71.3), ("mot20/train", 79), ("dancetrack/val", 57), ("mot15/train", 42)]
 )
 def test_accuracy_on_public_sequences(shared, folder, least):
     assert mean_hota("stride", {}, read_cases([shared / "data" / folder], [], None, Context())) > least

@@ -196,7 +196,7 @@ def test_the_tracker_in_the_docs_works():
     exec(page.split("```python")[-1].split("```")[0], module)
     tracker = module["mot_tracker"]()(NoOptions())
     assert tracker.update(BOXES[:1])[:, ID].tolist() == [1]
-    assert tracker.update(BOXES[::-1])[:, ID].tolist() == [2, 1]
+    assert tracker.update(BOXES[::-1])[:, [ID, DETECTION]].tolist() == [[1, 1], [2, 0]]
 
 
 @every_tracker

@@ -9,6 +9,7 @@ from mot_cli.api import hookimpl
 from mot_cli.api.arrays import BOX_CLASS, DETECTION, TrackRows
 from mot_cli.api.tracking import (
     ELAPSED,
+    FPS,
     FRAMES,
     MOVED,
     SCENE_FIELDS,
@@ -19,13 +20,18 @@ from mot_cli.api.tracking import (
     age,
     kernel,
     match,
+    spawn,
+    touching,
     usable,
 )
 
-from .association import FIRST_SHAKE, follow_crowd, log_odds, nearby
-from .life import describe, note_matches, settle, shown
+from .association import FIRST_SHAKE, alike, follow_crowd, log_odds, reach_and_feet
+from .course import RESTING_LIVES, course_odds, gates_ahead, remember, resume
+from .life import bar_births, describe, note_matches, settle, shown
 from .motion import correct, move_with_camera, predict, set_boxes, start
 from .state import (
+    FAR,
+    KIND,
     LESSONS,
     MIN_ELAPSED,
     NOISE_SCALE,
@@ -33,46 +39,50 @@ from .state import (
     STRIDE_COLUMNS,
     STRIDE_FIELDS,
     USUAL_SCORE,
-    VIEW_LEFT,
-    VIEW_RIGHT,
+    VIEW_END,
+    VIEW_START,
     Options,
 )
-
-FAR = float(np.finfo(np.float32).max)
 
 
 @kernel
 def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Any) -> tuple[Floats, TrackRows]:
+    """One frame of the scene's class. If there is a box of another, it changes nothing and returns `tracks` twice."""
+    for row in range(len(boxes)):
+        if (boxes[row, BOX_CLASS] if boxes.shape[1] > BOX_CLASS else 0.0) != scene[KIND]:
+            return tracks, tracks
     options, elapsed = settings[0], max(scene[ELAPSED], MIN_ELAPSED)
     detections = usable(boxes, options.min_score)
     sightings = describe(detections, scene, options)
-    tracks = age(tracks, scene, options.max_lost)
+    tracks = age(tracks, scene, RESTING_LIVES * options.max_lost)
     if scene[MOVED]:
         move_with_camera(tracks, motion)
     predict(tracks, scene, elapsed)
 
-    pairs = nearby(tracks, detections, sightings)
+    reach, feet = reach_and_feet(tracks, sightings, options.max_lost + 1 / scene[FPS])
+    pairs = alike(tracks, detections, sightings, touching(reach, feet))
     if not scene[MOVED]:
         follow_crowd(tracks, sightings, pairs, scene, elapsed)
     set_boxes(tracks)
-    gains = log_odds(tracks, detections, sightings, pairs, options)
+    gains = log_odds(tracks, detections, sightings, pairs, scene, options)
     match(tracks, detections, pairs, gains)
     note_matches(tracks, detections, sightings, pairs, gains)
+
+    gates, sought = gates_ahead(tracks, detections, sightings, options)
+    if len(sought):
+        pairs = touching(gates, detections)
+        match(tracks, detections, pairs, course_odds(tracks, sought, detections, sightings, pairs, scene, options))
+        resume(tracks, sought, sightings)
 
     correct(tracks, sightings, scene, elapsed, options)
     set_boxes(tracks)
     known = len(tracks)
-    tracks = settle(tracks, detections, sightings, scene, elapsed, options)
+    bar_births(detections, sightings, options)
+    tracks = spawn(tracks, detections, options.birth_score)
+    remember(tracks, detections, scene, options)
+    settle(tracks, known, detections, sightings, scene, elapsed, options)
     start(tracks, known, sightings, scene)
     return tracks, shown(tracks, scene, options)
-
-
-@kernel
-def all_of_class(boxes: Floats, kind: float) -> bool:
-    others = 0
-    for row in range(len(boxes)):
-        others += (boxes[row, BOX_CLASS] if boxes.shape[1] > BOX_CLASS else 0.0) != kind
-    return others == 0
 
 
 class Stride(KernelTracker):
@@ -88,7 +98,7 @@ class Stride(KernelTracker):
         super().__init__(options, fps)
         self.scene[NOISE_SCALE:LESSONS] = 1.0
         self.scene[SHAKE:USUAL_SCORE] = FIRST_SHAKE
-        self.scene[VIEW_LEFT], self.scene[VIEW_RIGHT] = FAR, -FAR
+        self.scene[VIEW_START:VIEW_END], self.scene[VIEW_END:] = FAR, -FAR
         self._unlearnt = self.scene.copy()
         self._kind = 0.0
         """The class that `tracks` and `scene` belong to."""
@@ -107,9 +117,10 @@ class Stride(KernelTracker):
 
     def advance(self, boxes: Floats, elapsed: float) -> TrackRows:
         motion = self.set_scene(elapsed)
-        if not self._alive and all_of_class(boxes, self._kind):
+        if not self._alive:
             self.tracks, rows = step(self.tracks, boxes, motion, self.scene, self.settings)
-            return rows
+            if rows.shape[1] != STRIDE_COLUMNS:
+                return rows
         kinds = boxes[:, BOX_CLASS] if boxes.shape[1] > BOX_CLASS else np.zeros(len(boxes))
         present = {kind for kind in set(kinds.tolist()) if math.isfinite(kind)}
         frames, found = self.scene[FRAMES], []
@@ -132,7 +143,7 @@ class Stride(KernelTracker):
         self._kind = kind
         fresh = kind not in self._aside
         self.tracks, self.scene = (self.tracks[:0].copy(), self._unlearnt.copy()) if fresh else self._aside.pop(kind)
-        self.scene[:SCENE_FIELDS] = shared
+        self.scene[:SCENE_FIELDS], self.scene[KIND] = shared, kind
 
 
 @kernel

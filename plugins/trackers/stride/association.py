@@ -1,15 +1,32 @@
 """Which detection is which track: candidates, the motion that all share, and the log odds of each pair."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from mot_cli.api.arrays import CLASS, ID, X1, X2, Y1, Y2, TrackRows
-from mot_cli.api.tracking import AXIS_H, AXIS_W, HITS, STREAK, Floats, Pairs, inlined, iou, kernel, touching
+from mot_cli.api.tracking import AXIS_H, AXIS_W, HITS, STREAK, UNSEEN, Floats, Pairs, iou
 
+from .course import came_in
 from .motion import level_of, unit_of
-from .state import ACROSS, AXES, BLUR, DOWN, EXPECTED, GRADE, JITTER, QUALITY, SHAKE, SPREAD, TALL, WIDE
+from .state import (
+    ACROSS,
+    AXES,
+    BLUR,
+    DOWN,
+    EXPECTED,
+    FAR,
+    GRADE,
+    JITTER,
+    QUALITY,
+    SHAKE,
+    SPREAD,
+    TALL,
+    WIDE,
+    Options,
+    allocating,
+    helper,
+)
 
 GATE_SIZES, FIRST_GATE_SIZES, GATE_DEVIATIONS, MAX_GATE_SIZES = 0.8, 1.5, 2.0, 10.0
 MAX_HEIGHT_RATIO = 2.0
@@ -27,10 +44,10 @@ ROBUST_ROUNDS, ROBUST_TAIL = 2, 4.0
 _ERROR, _VARIANCE, _DISTANCE = 0, 2, 4  # a witness's columns: the first two are across and down
 
 
-@kernel(fastmath=True)
-def nearby(tracks: Floats, detections: TrackRows, sightings: Floats) -> Pairs:
-    """The pairs of one class and like height, where the detection stands within the track's reach. By track."""
-    reach, feet = np.empty((len(tracks), ID), np.float64), np.empty((len(detections), ID), np.float64)
+@allocating
+def reach_and_feet(tracks: Floats, sightings: Floats, max_unseen: float) -> tuple[Floats, Floats]:
+    """As boxes: the area in which each track's filter seeks its feet, and the point on which each detection stands."""
+    reach, feet = np.empty((len(tracks), ID), np.float64), np.empty((len(sightings), ID), np.float64)
     for t in range(len(tracks)):
         sizes = FIRST_GATE_SIZES if tracks[t, HITS] == 1 else GATE_SIZES
         for axis in (ACROSS, DOWN):
@@ -38,21 +55,28 @@ def nearby(tracks: Floats, detections: TrackRows, sightings: Floats) -> Pairs:
             radius = min(sizes * unit + GATE_DEVIATIONS * math.sqrt(tracks[t, SPREAD + axis]), MAX_GATE_SIZES * unit)
             reach[t, X1 + axis] = tracks[t, EXPECTED + axis] - radius
             reach[t, X2 + axis] = tracks[t, EXPECTED + axis] + radius
-    for d in range(len(detections)):
+        if tracks[t, UNSEEN] > max_unseen:
+            reach[t, X1] = reach[t, X2] = reach[t, Y1] = reach[t, Y2] = -FAR
+    for d in range(len(sightings)):
         feet[d, X1] = feet[d, X2] = sightings[d, ACROSS]
         feet[d, Y1] = feet[d, Y2] = sightings[d, DOWN]
-    pairs = touching(reach, feet)
+    return reach, feet
+
+
+@allocating
+def alike(tracks: Floats, detections: TrackRows, sightings: Floats, pairs: Pairs) -> Pairs:
+    """The pairs that are of one class and of like height."""
     kept = 0
     for pair in range(len(pairs)):
         t, d = pairs[pair, 0], pairs[pair, 1]
         pairs[kept, 0], pairs[kept, 1] = t, d
         seen, expected = sightings[d, TALL], tracks[t, AXIS_H]
-        alike = max(seen, expected) < MAX_HEIGHT_RATIO * min(seen, expected)
-        kept += alike & (tracks[t, CLASS] == detections[d, CLASS])
+        similar = max(seen, expected) < MAX_HEIGHT_RATIO * min(seen, expected)
+        kept += similar & (tracks[t, CLASS] == detections[d, CLASS])
     return pairs[:kept]
 
 
-@kernel(fastmath=True)
+@allocating
 def follow_crowd(tracks: Floats, sightings: Floats, pairs: Pairs, scene: Floats, elapsed: float) -> None:
     """Shift all tracks by the error that their predictions share, which is mostly the camera's motion.
 
@@ -82,7 +106,7 @@ def follow_crowd(tracks: Floats, sightings: Floats, pairs: Pairs, scene: Floats,
             tracks[t, EXPECTED + axis] += shift
 
 
-@kernel(fastmath=True)
+@allocating
 def _witnesses(tracks: Floats, sightings: Floats, pairs: Pairs, shake_across: float, shake_down: float) -> Floats:
     """For each confirmed track that the last frame saw, the error to its likeliest detection and its variance."""
     witnesses = np.empty((len(tracks), _DISTANCE + 1), np.float64)
@@ -105,8 +129,10 @@ def _witnesses(tracks: Floats, sightings: Floats, pairs: Pairs, shake_across: fl
     return witnesses[:count]
 
 
-@kernel(fastmath=True)
-def log_odds(tracks: Floats, detections: TrackRows, sightings: Floats, pairs: Pairs, options: Any) -> Floats:
+@allocating
+def log_odds(
+    tracks: Floats, detections: TrackRows, sightings: Floats, pairs: Pairs, scene: Floats, options: Options
+) -> Floats:
     """How much likelier each pair is to be one object than two. Errors follow Student's t on each axis."""
     gains = np.empty(len(pairs), np.float64)
     for pair in range(len(pairs)):
@@ -123,13 +149,15 @@ def log_odds(tracks: Floats, detections: TrackRows, sightings: Floats, pairs: Pa
         gain -= options.weak_odds * (1 - quality) + QUALITY_CHANGE_ODDS * abs(quality - tracks[t, QUALITY])
         if tracks[t, STREAK] == 0:
             gain += RETURN_ODDS - WEAK_RETURN_ODDS * (1 - quality)
+            if gain > 0 and came_in(tracks, t, detections, d, scene):
+                gain = 0.0
         elif tracks[t, HITS] == 1:
             gain = max(gain, _leap(tracks, t, sightings, d))
         gains[pair] = gain if tracks[t, ID] > 0 else gain * NEWCOMER_SHARE
     return gains
 
 
-@inlined
+@helper
 def _leap(tracks: Floats, t: int, sightings: Floats, d: int) -> float:
     """A track seen once may be far faster than most, in any direction: a good box of its size is worth a try."""
     misfit = 0.0
@@ -139,7 +167,7 @@ def _leap(tracks: Floats, t: int, sightings: Floats, d: int) -> float:
     return LEAP_ODDS * (sightings[d, GRADE] - misfit)
 
 
-@inlined
+@helper
 def _innovation(tracks: Floats, t: int, sightings: Floats, d: int, axis: int) -> tuple[float, float]:
     variance = tracks[t, SPREAD + axis] + tracks[t, JITTER + axis] * sightings[d, BLUR]
     return sightings[d, axis] - tracks[t, EXPECTED + axis], variance

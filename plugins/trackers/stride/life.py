@@ -1,7 +1,6 @@
 """What a detection's score is worth, and when a track is born, believed and shown."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -18,14 +17,13 @@ from mot_cli.api.tracking import (
     Pairs,
     confirm,
     drop,
-    inlined,
     iou,
     kernel,
     observe,
-    spawn,
 )
 
 from .association import LEAP_ODDS, NEWCOMER_SHARE
+from .course import claimed, resting
 from .state import (
     ACROSS,
     ALIVE,
@@ -37,15 +35,23 @@ from .state import (
     GAIN,
     GRADE,
     HOME,
+    LIFETIME,
+    OWN_SCORE,
     QUALITY,
     SCORES_SEEN,
     SIGHTING_COLUMNS,
     SPREAD,
+    STEADY,
+    STILL,
     TALL,
     USUAL_SCORE,
-    VIEW_LEFT,
-    VIEW_RIGHT,
+    VIEW_END,
+    VIEW_START,
     WIDE,
+    Options,
+    allocating,
+    helper,
+    in_place,
 )
 
 # The usual score has a floor, or a scene of nothing but clutter would pass for a timid detector.
@@ -56,11 +62,18 @@ MAX_BIRTH_CROWDING, CROWDING_DOUBT = 0.6, 0.45
 EVIDENCE_FPS = 25.0  # at this rate a frame counts once; frames further apart are more independent, and count more
 MISS_DOUBT, MAX_DOUBT = 0.3, 0.4
 
+# A box with a fair score in nearly every frame is a person, whatever others score. Shop dummies and signs reach about
+# 0.5, so one that does not move needs more.
+FAIR_SCORE, FAIR_RESTING_SCORE, MAX_STEADY_CROWDING = 0.45, 0.55, 0.3
+STEADY_SECONDS, MAX_STEADY_STEP, MAX_UNSTEADY_SECONDS = 2.0, 0.2, 4.0
+GAP_SECONDS, GAP_FRAMES = 0.5, 5  # the longest gap of a box that flickers
+MISS_SECONDS = 5.0  # a second without a box undoes this many with one
+
 MIN_FOLLOWED_SECONDS, VIEW_MARGIN_WIDTHS = 0.25, 0.8
 
 
-@kernel(fastmath=True)
-def describe(detections: TrackRows, scene: Floats, options: Any) -> Floats:
+@allocating
+def describe(detections: TrackRows, scene: Floats, options: Options) -> Floats:
     """The detections as sightings."""
     if scene[SCORES_SEEN] == 0:
         scene[USUAL_SCORE] = FIRST_USUAL_SCORE
@@ -75,72 +88,107 @@ def describe(detections: TrackRows, scene: Floats, options: Any) -> Floats:
         sightings[d, GRADE], sightings[d, BLUR] = quality, (1 + options.weak_noise * (1 - quality)) ** 2
         sightings[d, CROWDING] = sightings[d, GAIN] = 0.0
         if detections[d, SCORE] >= options.birth_score:
-            scene[VIEW_LEFT], scene[VIEW_RIGHT] = min(scene[VIEW_LEFT], left), max(scene[VIEW_RIGHT], right)
+            for axis in range(WIDE):
+                scene[VIEW_START + axis] = min(scene[VIEW_START + axis], detections[d, X1 + axis])
+                scene[VIEW_END + axis] = max(scene[VIEW_END + axis], detections[d, X2 + axis])
     return sightings
 
 
-@kernel
+@in_place
 def note_matches(tracks: Floats, detections: TrackRows, sightings: Floats, pairs: Pairs, gains: Floats) -> None:
-    """Fill in GAIN, and CROWDING for the detections that no confirmed track took."""
+    """Fill in GAIN and CROWDING for the detections that no confirmed track took."""
     for pair in range(len(pairs)):
         t, d = pairs[pair, 0], pairs[pair, 1]
-        taken, owner = int(tracks[t, MATCH]), int(detections[d, OWNER])
+        if claimed(tracks, detections, d):
+            continue
+        taken = int(tracks[t, MATCH])
         if taken == d:
             sightings[d, GAIN] = gains[pair]
-        elif taken >= 0 and (owner < 0 or tracks[owner, ID] == 0):
+        elif taken >= 0:
             better = (tracks[t, ID] > 0) | (detections[taken, SCORE] > detections[d, SCORE])
             sightings[d, CROWDING] = max(sightings[d, CROWDING], better * iou(detections[taken], detections[d]))
 
 
-@kernel
+@in_place
+def bar_births(detections: TrackRows, sightings: Floats, options: Options) -> None:
+    """Mark as taken the free detections that are too weak or too crowded to start a track."""
+    for d in range(len(detections)):
+        weak = (sightings[d, GRADE] < options.birth_quality) & (detections[d, SCORE] < FAIR_SCORE)
+        if weak | (sightings[d, CROWDING] > MAX_BIRTH_CROWDING):
+            detections[d, OWNER] = max(detections[d, OWNER], 0.0)
+
+
+@kernel(no_cpython_wrapper=True, _nrt=False)  # a dropped track's time is infinite, which rules out fastmath
 def settle(
-    tracks: Floats, detections: TrackRows, sightings: Floats, scene: Floats, elapsed: float, options: Any
-) -> Floats:
-    """Record the matches, add a track for each good detection that stands apart, and weigh the unconfirmed."""
+    tracks: Floats,
+    known: int,
+    detections: TrackRows,
+    sightings: Floats,
+    scene: Floats,
+    elapsed: float,
+    options: Options,
+) -> None:
+    """Record the matches of the `known` tracks, which are not new, weigh the unconfirmed, and drop those long lost."""
     for t in range(len(tracks)):
         d = int(tracks[t, MATCH])
         if d >= 0:
-            observe(tracks[t], detections[d])
-            tracks[t, FOLLOWED] += elapsed
+            if t < known:
+                observe(tracks[t], detections[d])
+                tracks[t, FOLLOWED] += elapsed
+            tracks[t, QUALITY] = sightings[d, GRADE]
             if (tracks[t, ID] > 0) & (detections[d, SCORE] >= options.birth_score):
                 _learn_score(scene, detections[d, SCORE])
-    for d in range(len(detections)):
-        if (sightings[d, GRADE] < options.birth_quality) | (sightings[d, CROWDING] > MAX_BIRTH_CROWDING):
-            detections[d, OWNER] = len(tracks)  # not free to start a track
-    tracks = spawn(tracks, detections, options.birth_score)
-
-    worth = math.sqrt(elapsed * EVIDENCE_FPS)
-    for t in range(len(tracks)):
-        d = int(tracks[t, MATCH])
-        if d >= 0:
-            tracks[t, QUALITY] = sightings[d, GRADE]
-            if tracks[t, ID] == 0:
-                _weigh(tracks[t], sightings[d], scene, worth, options)
-        else:
-            tracks[t, EVIDENCE] -= MISS_DOUBT
-        if (tracks[t, ID] == 0) & (tracks[t, EVIDENCE] < -MAX_DOUBT):
+        if tracks[t, ID] == 0:
+            watched = _watch(tracks, t, sightings, elapsed)
+            if d >= 0:
+                _weigh(tracks[t], sightings[d], scene, elapsed, options)
+            else:
+                tracks[t, EVIDENCE] -= MISS_DOUBT
+            if (tracks[t, ID] == 0) & (tracks[t, EVIDENCE] < -MAX_DOUBT):
+                tracks[t, EVIDENCE], tracks[t, ALIVE] = -MAX_DOUBT, 0.0
+                if not watched:
+                    drop(tracks[t])
+        if tracks[t, UNSEEN] > tracks[t, LIFETIME]:
             drop(tracks[t])
-    return tracks
 
 
-@inlined
-def _weigh(track: Floats, sighting: Floats, scene: Floats, worth: float, options: Any) -> None:
+@helper
+def _watch(tracks: Floats, t: int, sightings: Floats, elapsed: float) -> bool:
+    """Count the time for which an unconfirmed track stands apart with a fair score. Returns whether to keep watching.
+
+    A box that flickers on one spot is watched through its gaps, or it would get a new chance after each.
+    """
+    d, score, step = int(tracks[t, MATCH]), tracks[t, OWN_SCORE], min(elapsed, MAX_STEADY_STEP)
+    if d < 0:
+        tracks[t, STEADY] = max(tracks[t, STEADY] - MISS_SECONDS * step, -MAX_UNSTEADY_SECONDS)
+        brief = tracks[t, UNSEEN] < max(GAP_SECONDS, GAP_FRAMES * elapsed)
+        flickers = brief & (score >= FAIR_RESTING_SCORE) & (tracks[t, STILL] > 0)
+        return flickers | (tracks[t, STEADY] > 0)
+    apart = sightings[d, CROWDING] < MAX_STEADY_CROWDING
+    fair = apart & (score >= (FAIR_RESTING_SCORE if resting(tracks, t) else FAIR_SCORE))
+    tracks[t, STEADY] = max(tracks[t, STEADY] + (step if fair else -step), -MAX_UNSTEADY_SECONDS)
+    return apart & (score >= FAIR_SCORE)
+
+
+@helper
+def _weigh(track: Floats, sighting: Floats, scene: Floats, elapsed: float, options: Options) -> None:
     """Add a detection to an unconfirmed track's evidence, and confirm it if that is enough."""
     if track[HITS] == 1:
         track[HOME + ACROSS], track[HOME + DOWN] = sighting[ACROSS], sighting[DOWN]
     if (track[HITS] == 2) & (sighting[GAIN] <= LEAP_ODDS * NEWCOMER_SHARE):
         return  # a leap is a guess, which a third frame has to bear out
+    worth = math.sqrt(elapsed * EVIDENCE_FPS)
     track[EVIDENCE] += worth * (sighting[GRADE] - options.birth_quality - CROWDING_DOUBT * sighting[CROWDING])
-    # What neither moves nor scores well is furniture, however long the detector insists on it.
+    # What neither moves nor scores well is furniture, unless it is steady.
     distance = abs(sighting[ACROSS] - track[HOME + ACROSS]) + abs(sighting[DOWN] - track[HOME + DOWN])
     if (sighting[GRADE] >= options.still_quality) | (distance > sighting[WIDE]):
         track[ALIVE] = 1.0
     proven = (track[EVIDENCE] > options.evidence) & (track[HITS] > 1)
-    if (track[ALIVE] > 0) & (proven | (scene[FRAMES] == 1)):
+    if (track[STEADY] >= STEADY_SECONDS) | ((track[ALIVE] > 0) & (proven | (scene[FRAMES] == 1))):
         confirm(track, scene)
 
 
-@inlined
+@helper
 def _learn_score(scene: Floats, score: float) -> None:
     """A running median: a step towards each score, which shrinks as more are seen."""
     scene[SCORES_SEEN] += 1
@@ -148,8 +196,8 @@ def _learn_score(scene: Floats, score: float) -> None:
     scene[USUAL_SCORE] = max(MIN_USUAL_SCORE, scene[USUAL_SCORE] + math.copysign(step, score - scene[USUAL_SCORE]))
 
 
-@kernel
-def shown(tracks: Floats, scene: Floats, options: Any) -> TrackRows:
+@kernel(no_cpython_wrapper=True)
+def shown(tracks: Floats, scene: Floats, options: Options) -> TrackRows:
     """The confirmed tracks that were seen, and the hidden ones whose place is still sure and well inside the view."""
     rows = np.empty((len(tracks), DETECTION + 1), np.float64)
     count = 0
@@ -159,6 +207,6 @@ def shown(tracks: Floats, scene: Floats, options: Any) -> TrackRows:
         x, width = tracks[t, AXIS_X], tracks[t, AXIS_W]
         sure = tracks[t, SPREAD + ACROSS] < (options.coast_error * width) ** 2
         recent = (tracks[t, UNSEEN] < options.max_coast) & (tracks[t, FOLLOWED] >= MIN_FOLLOWED_SECONDS)
-        inside = min(x - scene[VIEW_LEFT], scene[VIEW_RIGHT] - x) > VIEW_MARGIN_WIDTHS * width
+        inside = min(x - scene[VIEW_START], scene[VIEW_END] - x) > VIEW_MARGIN_WIDTHS * width
         count += (tracks[t, ID] > 0) & ((tracks[t, MATCH] >= 0) | (sure & recent & inside))
     return rows[:count]

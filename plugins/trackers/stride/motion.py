@@ -5,7 +5,6 @@ Deviations are in the box's own widths (across, wide) or heights (down, tall), a
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -25,9 +24,7 @@ from mot_cli.api.tracking import (
     VARIANCE,
     Floats,
     follow_camera,
-    inlined,
     keep_positive,
-    kernel,
     set_box,
 )
 
@@ -41,10 +38,12 @@ from .state import (
     EXPECTED,
     JITTER,
     JITTER_SCALE,
+    LAST_CENTRE,
     LAST_SURPRISE,
     LESSONS,
     MIN_ELAPSED,
     NOISE_SCALE,
+    SPOT,
     SPREAD,
     SWAY,
     SWAY_LEVEL_COVARIANCE,
@@ -52,6 +51,9 @@ from .state import (
     SWAY_VARIANCE,
     TALL,
     WIDE,
+    Options,
+    helper,
+    in_place,
 )
 
 # Variances before anything is learnt:   across, down, wide, tall
@@ -74,19 +76,19 @@ MIN_SCALE, MAX_SCALE, MAX_NOISE_SCALE = 1 / 30, 30.0, 100.0
 MAX_SHRINK = 0.5  # of a size, by one correction or by sway
 
 
-@inlined
+@helper
 def level_of(axis: int) -> int:
     """The column of an axis's level. Its rate and their variances follow, as in the shared filter."""
     return AXIS_X + AXIS_COLUMNS * axis
 
 
-@inlined
+@helper
 def unit_of(tracks: Floats, t: int, axis: int) -> float:
     """The size in which an axis's deviations are counted."""
     return tracks[t, AXIS_H if axis & 1 else AXIS_W]
 
 
-@kernel
+@in_place
 def start(tracks: Floats, first: int, sightings: Floats, scene: Floats) -> None:
     """Begin the filters of the rows from `first` on."""
     for t in range(first, len(tracks)):
@@ -101,9 +103,14 @@ def start(tracks: Floats, first: int, sightings: Floats, scene: Floats) -> None:
             tracks[t, SWAY_VARIANCE + axis], tracks[t, SWAY_LEVEL_COVARIANCE + axis] = sway, -sway
 
 
-@kernel
+@in_place
 def move_with_camera(tracks: Floats, motion: Floats) -> None:
     follow_camera(tracks, motion)
+    for t in range(len(tracks)):
+        for place in (LAST_CENTRE, SPOT):
+            x, y = tracks[t, place + ACROSS], tracks[t, place + DOWN]
+            for axis in range(WIDE):
+                tracks[t, place + axis] = motion[axis, 0] * x + motion[axis, 1] * y + motion[axis, 2]
     for axis in range(AXES):
         zoom = math.sqrt(motion[0, axis & 1] ** 2 + motion[1, axis & 1] ** 2)
         for t in range(len(tracks)):
@@ -112,7 +119,7 @@ def move_with_camera(tracks: Floats, motion: Floats) -> None:
                 tracks[t, column + axis] *= zoom * zoom
 
 
-@kernel(fastmath=True)
+@in_place
 def predict(tracks: Floats, scene: Floats, elapsed: float) -> None:
     """x = Fx and P = FPF' + Q."""
     stay = math.exp(-elapsed / SWAY_SECONDS)
@@ -146,8 +153,8 @@ def predict(tracks: Floats, scene: Floats, elapsed: float) -> None:
             tracks[t, SPREAD + axis] = variance + 2 * sway_level + sway_variance
 
 
-@kernel(fastmath=True)
-def correct(tracks: Floats, sightings: Floats, scene: Floats, elapsed: float, options: Any) -> None:
+@in_place
+def correct(tracks: Floats, sightings: Floats, scene: Floats, elapsed: float, options: Options) -> None:
     """Correct the matched tracks, and learn from the surprises of those that are being followed steadily.
 
     In a filter that fits, surprises have a known size and say nothing about the next one (Mehra, 1970). Larger ones
@@ -176,7 +183,7 @@ def correct(tracks: Floats, sightings: Floats, scene: Floats, elapsed: float, op
     scene[LESSONS] += lessons
 
 
-@inlined
+@helper
 def _correct_axis(tracks: Floats, t: int, axis: int, value: float, blur: float) -> float:
     """K = PH' / S, x = x + K(z - Hx) and P = P - KSK'. Returns the surprise, clipped."""
     level = level_of(axis)
@@ -213,12 +220,12 @@ def _correct_axis(tracks: Floats, t: int, axis: int, value: float, blur: float) 
     return clipped
 
 
-@inlined
+@helper
 def _rescale(scene: Floats, field: int, log_step: float, most: float) -> None:
     scene[field] = max(MIN_SCALE, min(most, scene[field] * math.exp(log_step)))
 
 
-@kernel
+@in_place
 def set_boxes(tracks: Floats) -> None:
     """Write each row's box from its filters."""
     for t in range(len(tracks)):

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mot_cli.api import option
-from mot_cli.api.tracking import SCENE_FIELDS, TRACK_COLUMNS
+from mot_cli.api.tracking import SCENE_FIELDS, TRACK_COLUMNS, kernel
+
+# The parts of `step`. Only kernels call them, and they compile sooner without an entry for Python. Those that neither
+# make nor return an array need not count references to arrays, and a `helper` is copied into the loop that uses it.
+allocating = kernel(no_cpython_wrapper=True, fastmath=True)
+in_place = kernel(no_cpython_wrapper=True, fastmath=True, _nrt=False)
+helper = kernel(no_cpython_wrapper=True, fastmath=True, _nrt=False, forceinline=True)
 
 
 @dataclass(frozen=True)
@@ -19,7 +25,13 @@ class Options:
     still_quality: float = option(
         0.8, "the share that a box must reach if it does not move", low=0, high=1, search=(0.6, 0.95)
     )
-    max_lost: float = option(2.5, "seconds for which a lost track is kept", low=0, high=3600, search=(0.5, 4))
+    max_lost: float = option(
+        2.5,
+        "seconds for which a lost track is kept; x 1.6 for a known walker, x 4 at rest",
+        low=0,
+        high=3600,
+        search=(0.5, 4),
+    )
     max_coast: float = option(0.7, "seconds for which a hidden track may be shown", low=0, high=3600, search=(0, 1.5))
     coast_error: float = option(
         0.16, "it is shown while its expected error is under this, in widths", low=0, high=100, search=(0.05, 0.3)
@@ -56,7 +68,14 @@ EVIDENCE = QUALITY + 1  # for an unconfirmed track
 FOLLOWED = EVIDENCE + 1  # seconds for which it has been seen
 HOME = FOLLOWED + 1  # where it was first seen, across and down
 ALIVE = HOME + 2  # 1 once it has scored well or left home
-STRIDE_COLUMNS = ALIVE + 1
+STEADY = ALIVE + 1  # seconds for which an unconfirmed track has had a fair score, less those for which it has not
+# The course. These five have a column across and one down.
+LAST_CENTRE, LAST_SIZE, USUAL_SIZE, PACE, SPOT = range(STEADY + 1, STEADY + 11, 2)
+STILL = SPOT + 2  # seconds for which it has stayed at that spot
+AGE = STILL + 1  # seconds from its first detection to its last
+OWN_SCORE = AGE + 1  # the running mean of its scores
+LIFETIME = OWN_SCORE + 1  # seconds for which it may go unseen
+STRIDE_COLUMNS = LIFETIME + 1
 
 # A row of `sightings` describes one detection: its value on each axis, then these.
 SIGHTING_COLUMNS = AXES + 4
@@ -71,7 +90,9 @@ LESSONS = AGILITY_SCALE + AXES  # the matches that they were learnt from
 SHAKE = LESSONS + 1  # the variance of the common motion in (heights / s)^2, across and down
 USUAL_SCORE = SHAKE + 2  # the running median of confirmed tracks' scores
 SCORES_SEEN = USUAL_SCORE + 1
-VIEW_LEFT, VIEW_RIGHT = SCORES_SEEN + 1, SCORES_SEEN + 2  # how far detections have reached
-STRIDE_FIELDS = VIEW_RIGHT + 1
+VIEW_START, VIEW_END = SCORES_SEEN + 1, SCORES_SEEN + 3  # how far detections have reached, across and down
+KIND = VIEW_END + 2  # the class that all of this was learnt from
+STRIDE_FIELDS = KIND + 1
 
+FAR = 1e30  # pixels; beyond any box
 MIN_ELAPSED = 1e-3  # seconds; frames may share a timestamp
