@@ -69,7 +69,7 @@ def test_bad_requests_are_named(mot, walkers):
     assert "nothing to bind" in mot("bind", ok=False).stderr
     with pytest.raises(MotError, match="need a part class"):
         mot_cli.bind(mot_cli.track(detections=walkers, fps=25))
-    with pytest.raises(MotError, match="frame 1: a row has no id"):
+    with pytest.raises(MotError, match="these boxes have no ids"):
         mot_cli.bind(tracks=[f"person={walkers}", f"head={walkers}"], fps=25)
     with pytest.raises(MotError, match="tether"):
         mot_cli.track(detections=walkers, binder="teather")

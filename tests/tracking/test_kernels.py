@@ -108,7 +108,7 @@ def test_the_closed_form_filter_equals_the_matrix_one():
 def test_a_kernel_sees_nan_even_if_a_fastmath_kernel_compiled_it(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))  # so that it is compiled, and not loaded
     (tmp_path / "pair.py").write_text(
-        "from mot_cli.tracking.compiled import kernel\n"
+        "from mot_cli.core.compiled import kernel\n"
         "@kernel\ndef is_number(x):\n    return x == x\n"
         "@kernel(fastmath=True)\ndef hasty(x):\n    return is_number(x)\n"
     )

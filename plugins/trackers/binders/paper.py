@@ -12,7 +12,7 @@ from mot_cli.api.arrays import Y1, Y2, TrackRows
 from mot_cli.api.tracking import Binder, BinderOptions, Floats, Indices, Pairs, assign, touching
 
 from . import equations
-from .shared_ids import Identity, Matcher, Roster
+from .shared_ids import Identities, Identity, Matcher
 
 
 @dataclass(frozen=True)
@@ -89,11 +89,11 @@ class Paper(Matcher):
             of_bodies[b] = self._corrected(of_bodies[b], of_parts[p], self.bodies)  # face-dominated
             of_parts[p] = self._corrected(of_parts[p], of_bodies[b], self.parts)  # pedestrian-dominated
 
-    def _corrected(self, current: Identity, witness: Identity, roster: Roster) -> Identity:
+    def _corrected(self, current: Identity, witness: Identity, known: Identities) -> Identity:
         """The witness's earlier partner, if both maps agree on it and it is not in the frame, to be there twice."""
         earlier = witness.partner
         if earlier and earlier.partner is witness and earlier.seen < self.now:
-            return roster.hand_over(current, earlier)
+            return known.hand_over(current, earlier)
         return current
 
     def _remember(self, identity: Identity, partner: Identity, vector: Floats, distance: float) -> None:

@@ -34,7 +34,7 @@ class Identity:
     occlusions: deque[float] = field(default_factory=deque)
 
 
-class Roster:
+class Identities:
     """One class's identities, by the tracker's id."""
 
     def __init__(self, ids: "count[int]") -> None:
@@ -63,12 +63,12 @@ class Roster:
 class Matcher(Binder):
     """A binder that matches in each frame. A matched part shows its body's id, and any other its own."""
 
-    bundle_modules = (".equations", ".roster")
+    bundle_modules = (".equations", ".shared_ids")
 
     def __init__(self, options: Any, classes: Sequence[str], fps: float = 30) -> None:
         super().__init__(options, classes, fps)
         ids = count(1)
-        self.bodies, self.parts = Roster(ids), Roster(ids)
+        self.bodies, self.parts = Identities(ids), Identities(ids)
         self.now = 0.0
 
     def match(
