@@ -1,5 +1,10 @@
-"""Channel groups, their removal, and the repairs that follow. Importing this imports torch."""
+"""Channel groups, their removal, and the repairs that follow. This imports torch, so it needs the `train` extra."""
 
+from ..core.extras import require_extra
+
+require_extra("train", "mot_cli.api.pruning")
+
+# ruff: noqa: E402
 from ..compression.pruning.channels import Channels, Group
 from ..compression.pruning.cost import LANES, Cost
 from ..compression.pruning.refit import refit

@@ -1,5 +1,10 @@
 """Graphs as torch modules, and the loop that trains them. This imports torch, so it needs the `train` extra."""
 
+from ..core.extras import require_extra
+
+require_extra("train", "mot_cli.api.training")
+
+# ruff: noqa: E402
 from ..contracts.cascade_training import Batch
 from ..contracts.cascade_training import CascadeTraining as Course
 from ..training.examples import Example as Lesson

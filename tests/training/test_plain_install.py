@@ -87,6 +87,12 @@ def test_a_quantization_over_its_budget_says_that_training_might_help(mot):
     assert "the budget is 0" in said and 'pip install ".[train]"' in said
 
 
+@pytest.mark.parametrize("module", ["training", "pruning"])
+def test_a_plugin_that_imports_what_needs_torch_gets_the_line(module):
+    done = subprocess.run([sys.executable, "-c", f"import mot_cli.api.{module}"], capture_output=True, text=True)
+    assert done.stderr.endswith('run: pip install ".[train]"\n')
+
+
 def test_completion_offers_a_compressors_flags(mot):
     asked = {"_MOT_COMPLETE": "bash_complete", "COMP_WORDS": "mot prune --spe", "COMP_CWORD": "2"}
     done = mot(env=os.environ | asked)

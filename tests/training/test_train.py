@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import av
 import cv2
@@ -76,6 +77,16 @@ def test_an_architecture_learns_and_then_teaches_from_bare_images(data, tmp_path
     )
     assert "labels" not in pupil
     assert mot_cli.evaluate(pupil, data=data)["metrics"]["AP50"] > 0.7
+
+
+def test_a_model_that_can_only_be_run_teaches_by_its_boxes(shared, pets):
+    teacher = shared / "models/others/yolo11n_int8_ir"
+    with pytest.raises(MotError, match="--teacher MODEL"):
+        mot_cli.train(model=teacher, data=pets)
+    Path("clip.avi").symlink_to(pets / "video.avi")  # away from its ground truth
+    record = mot_cli.train(model="starter", teacher=teacher, data="clip.avi", frames="1:20", steps=2, batch=2)
+    assert record["classes"] == ["person"] and "labels" not in record
+    assert model_of(record).lineage[-1]["accuracy"]["held out"]["AP50"] > 0.6
 
 
 def test_a_killed_run_goes_on_to_the_same_weights(data, monkeypatch, capsys):
