@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from mot_plugins.trackers.binders import equations
 from mot_plugins.trackers.binders.paper import occlusion_levels
-from mot_plugins.trackers.binders.shared_ids import Roster
+from mot_plugins.trackers.binders.shared_ids import Identities
 from pytest import approx
 
 from mot_cli import create_binder
@@ -60,7 +60,7 @@ def test_eq_12_raw_occlusion():
 
 
 def test_eq_13_window():
-    bodies = Roster(count(1)).present(array(row([0, 0, 1, 1], 7, BODY)), 0)
+    bodies = Identities(count(1)).present(array(row([0, 0, 1, 1], 7, BODY)), 0)
     levels = [occlusion_levels(bodies, array(raw))[0] for raw in (0.5, 1, 1, 0, 0, 0, 0)]
     assert levels == approx([0.5, 0.6, 0.7, 0.6, 0.5, 0.4, 0.2])
 
