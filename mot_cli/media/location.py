@@ -1,6 +1,5 @@
 """What a SOURCE names, found without opening any picture."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from ..core.address import is_live, public
 from ..core.errors import MotError
 from ..core.files import Place, expanded
 from ..formats.overwrites import IMAGE_SUFFIXES
-from ..formats.sequence import Sequence, read_sequence, sequence_around
+from ..formats.sequence import Sequence, natural_order, read_sequence, sequence_around
 
 
 @dataclass(frozen=True)
@@ -66,10 +65,5 @@ def locate(source: Place) -> Location:
 
 def images_in(folder: Path, pattern: str = "*") -> tuple[Path, ...]:
     """A folder's images, with 2.jpg before 10.jpg, and without hidden and stray files."""
-
-    def natural(path: Path) -> list[str | int]:
-        parts = re.split(r"([0-9]+)", str(path).casefold())
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
     found = [path for path in folder.glob(pattern) if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != "."]
-    return tuple(sorted(sorted(found), key=natural))
+    return tuple(sorted(sorted(found), key=natural_order))

@@ -6,23 +6,25 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
 import av
 
 from ..core.errors import MotError
 from ..core.spans import WHOLE, Span
 from ..core.terminal import say, warn
+from .clock import Clock
 from .connection import Arrival, Request, arrivals
 from .frames import Size, VideoFrame, check_size, shown_size
+from .tls import Refused
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8.0  # seconds between attempts to reconnect
 MAX_SECONDS_WITHOUT_PICTURE = 30.0  # longer than cameras leave between key frames
-MAX_PACKET_AGE = 1.0  # seconds; past it the decoder is behind, and skips to a key frame
+MAX_PACKET_AGE = 2.5  # seconds; past it the decoder is behind, and skips to a key frame
+MAX_BURST_SECONDS = 3.0  # of video; more is a backlog
+MAX_HELD_SECONDS = 1.5  # that a burst's packets wait for the reader
+CATCHING_UP = 2  # times its own pace, at the least, at which a burst is given out
 MAX_FRAME_AGE = 0.2  # seconds; so that a network's jitter drops nothing
 MAX_WAITING_FRAMES = 8
-MAX_CLOCK_JUMP = 5.0  # seconds that the stream's clock may leap ahead of ours
-MIN_STEP = 0.001
 POLL_SECONDS = 0.1
 WAIT_SECONDS = 0.5
 
@@ -34,26 +36,8 @@ class LiveFrame(VideoFrame):
         self.kept_size = size
 
 
-class Clock:
-    """Seconds since the first frame: by the stream's own timestamps, and by ours across an outage or a leap."""
-
-    def __init__(self) -> None:
-        self.seconds = 0.0
-        self._last: tuple[float | None, float, object] | None = None
-
-    def read(self, stamp: float | None, arrived: float, connection: object) -> float:
-        if self._last:
-            last_stamp, last_arrived, last_connection = self._last
-            step = waited = arrived - last_arrived
-            if stamp is not None and last_stamp is not None and connection is last_connection:
-                step = stamp - last_stamp if 0 < stamp - last_stamp < waited + MAX_CLOCK_JUMP else waited
-            self.seconds += max(step, MIN_STEP)
-        self._last = stamp, arrived, connection
-        return self.seconds
-
-
 class Stream:
-    """Entering it waits for a first frame, and fails if none comes. After that, no fault of the source ends it."""
+    """Entering it waits for a first frame, for ever unless the source refuses. After that, no fault of it ends it."""
 
     first: LiveFrame
     fps: float
@@ -77,7 +61,8 @@ class Stream:
             thread.start()
         try:
             while not self._take():
-                pass
+                if self.stopped:
+                    raise MotError(f"{self.name}: stopped before any picture came")
         except BaseException:
             self.stopped = True
             raise
@@ -124,6 +109,7 @@ class Stream:
             self._changed.wait_for(lambda: self._waiting, WAIT_SECONDS)
             while len(self._waiting) > 1 and time.monotonic() - self._waiting[0].ready > MAX_FRAME_AGE:
                 self._waiting.popleft()
+            self._changed.notify()
             return self._waiting.popleft() if self._waiting else None
 
     def _work(self, job: Callable[[], None]) -> None:
@@ -133,20 +119,23 @@ class Stream:
             self._failure = error
 
     def _receive(self) -> None:
-        pause, seen = FIRST_PAUSE, None
+        pause, seen, said = FIRST_PAUSE, None, False
         while not self.stopped:
             reason = self._connect()
             if self.stopped:
                 return
-            if self._pictured is None:
+            if self._pictured is None and isinstance(reason, Refused):
                 raise MotError(f"{self.name}: cannot be read: {reason}")
             if self._pictured != seen:  # said once for an outage, however many attempts it takes
                 warn(f"{self.name}: lost ({reason}); reconnecting")
-                pause, seen = FIRST_PAUSE, self._pictured
+                pause, seen, said = FIRST_PAUSE, self._pictured, isinstance(reason, Refused)
+            elif not said and (self._pictured is None or isinstance(reason, Refused)):
+                warn(f"{self.name}: cannot be read ({reason}); trying again until it can, or until Ctrl-C")
+                said = True
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
 
-    def _connect(self) -> str:
+    def _connect(self) -> MotError:
         """Receive for as long as one connection lasts, and say why it ended."""
         start = time.monotonic()
         try:
@@ -154,12 +143,12 @@ class Stream:
                 if self.stopped:
                     break
                 if time.monotonic() - max(start, self._pictured or start) > MAX_SECONDS_WITHOUT_PICTURE:
-                    return f"no picture came for {MAX_SECONDS_WITHOUT_PICTURE:g} s"
+                    return MotError(f"no picture came for {MAX_SECONDS_WITHOUT_PICTURE:g} s")
                 if arrival:
                     self._packets.put(arrival)
         except MotError as error:
-            return str(error)
-        return "the stream ended"
+            return error
+        return MotError("the stream ended")
 
     def _decode(self) -> None:
         clock, number, behind = Clock(), 0, False
@@ -173,9 +162,9 @@ class Stream:
             number += behind
             for decoded in [] if behind else _pictures(arrival):
                 number += 1
-                own = shown_size(decoded)
+                own = shown_size(decoded, arrival.pixel_aspect)
                 seconds = clock.read(decoded.time if arrival.timed else None, arrival.clock, arrival.decoder)
-                frame = LiveFrame(number, seconds, decoded, arrival.utc, self.size if size else own)
+                frame = LiveFrame(number, seconds, decoded, clock.utc, self.size if size else own)
                 if size is None:
                     self.first, self.fps = frame, self._given_fps or arrival.fps
                 elif arrival.decoder is not decoder:
@@ -184,9 +173,18 @@ class Stream:
                 if own != size:
                     self._resized(own, size)
                 decoder, size, self._pictured = arrival.decoder, own, arrival.clock
-                with self._changed:
-                    self._waiting.append(frame)
-                    self._changed.notify()
+                self._offer(frame, arrival)
+
+    def _offer(self, frame: LiveFrame, arrival: Arrival) -> None:
+        """Frames that came in a burst wait a little for a busy reader, who would otherwise miss most of them."""
+        with self._changed:
+            if self._waiting and self._packets.qsize() < MAX_BURST_SECONDS * self.fps:
+                last = self._waiting[-1]
+                due = min(last.ready + 1 / self.fps / CATCHING_UP, arrival.clock + MAX_HELD_SECONDS)
+                self._changed.wait_for(lambda: not self._waiting, due - time.monotonic())
+            frame.ready = time.monotonic()
+            self._waiting.append(frame)
+            self._changed.notify()
 
     def _resized(self, size: Size, before: tuple[int, int] | None) -> None:
         check_size(*size, self.name)
@@ -194,7 +192,7 @@ class Stream:
             say("{}: is now {}x{}; boxes stay in the pixels of {}x{}".format(self.name, *size, *self.size))
 
 
-def _pictures(arrival: Arrival) -> list[Any]:
+def _pictures(arrival: Arrival) -> list[av.VideoFrame]:
     with suppress(av.FFmpegError):  # a damaged packet costs a frame or a few, not the run
         return arrival.decoder.decode(arrival.packet)
     return []

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ..core.errors import MotError, one_line
+from ..core.extras import require_extra
 from ..core.machine import cores
 from ..core.signals import on_stop
 from ..core.terminal import retell, say
 from ..workspace.cache import Cache
-from .outcome import Call, Outcome, attempt
+from .outcome import Call, Endless, Outcome, attempt
 from .worker import Surroundings, Worker
 
 MAX_JOBS = 1024
@@ -64,6 +65,8 @@ class Pool:
 def check_request(jobs: int | None, scheduler: str | None) -> None:
     if jobs is not None and scheduler:
         raise MotError("give --jobs for this machine or --scheduler for a cluster, not both")
+    if scheduler:
+        require_extra("cluster", "--scheduler")
     if jobs is not None and not (isinstance(jobs, int) and 1 <= jobs <= MAX_JOBS):
         raise MotError(f"--jobs must be a whole number from 1 to {MAX_JOBS}, not {jobs!r}")
 
@@ -87,10 +90,10 @@ def open_pool(jobs: int | None, scheduler: str | None, cache: Cache, written: Se
 def _in_processes(jobs: int, surroundings: Surroundings) -> Iterator[Pool]:
     idle: queue.LifoQueue[Worker] = queue.LifoQueue()
 
-    def run(pickled: bytes) -> Outcome:
+    def run(call: Call, pickled: bytes) -> Outcome:
         worker = idle.get()
         try:
-            return worker.run(pickled)
+            return worker.keep_running(call.name, pickled) if isinstance(call, Endless) else worker.run(pickled)
         finally:
             idle.put(worker)
 
@@ -101,7 +104,7 @@ def _in_processes(jobs: int, surroundings: Surroundings) -> Iterator[Pool]:
         for worker in workers:
             stack.callback(worker.close)
             idle.put(worker)
-        yield Pool(lambda call: threads.submit(run, pickle.dumps(call)), workers)
+        yield Pool(lambda call: threads.submit(run, call, pickle.dumps(call)), workers)
 
 
 def _retold(future: Future[Outcome]) -> Outcome:

@@ -16,6 +16,7 @@ from ..core.files import Place
 from ..core.records import Record, advance
 from ..workspace.context import Context
 from .items import Item, items
+from .outcome import Endless
 
 Stage: TypeAlias = Callable[..., Record]
 Outputs: TypeAlias = Mapping[str, Path]
@@ -101,13 +102,16 @@ def _runs(
     for group in groups:
         if len(group) > 1 and arguments.get("detections"):
             raise MotError("--detections belongs to one source; a folder's sequences each use their det/det.txt")
-        live = any(is_live(item.name or arguments["context"].setting("source")) for item in group)
+        endless = [is_live(item.name or arguments["context"].setting("source")) for item in group]
+        live = any(endless)
         if live and scheduler:
             raise MotError("a live source never ends, so it cannot run on a cluster; leave out --scheduler")
         if live and (count := group[0].place.get("count", 1)) > (jobs or 1):
             raise MotError(f"a live source never ends, so all {count} must run at once; add --jobs {count}")
         # A list, so that all the names are settled, and a clash is refused, before any work is done.
-        yield from [_Run(item, _call(stage, item, outputs, taken, arguments), live) for item in group]
+        runs = [_Run(item, _call(stage, item, outputs, taken, arguments), live) for item in group]
+        for run, is_camera in zip(runs, endless, strict=True):
+            yield replace(run, call=Endless(run.source or "a camera", run.call)) if is_camera else run
 
 
 def _call(
@@ -137,7 +141,7 @@ def _pooled(
     ):
         for outcome in pool.each((run.source or "a record", run.call) for run in sent):
             run = next(answered)
-            if outcome.error is None:
+            if outcome.value is not None:
                 yield outcome.value | run.item.place
             elif run.item.place:
                 yield advance(None, **run.item.place, source=run.source, error=outcome.error)

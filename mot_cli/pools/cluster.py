@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..contracts import registry
 from ..core.errors import MotError, one_line
@@ -23,6 +23,8 @@ from .outcome import Outcome
 from .worker import Surroundings, Worker
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from . import Submit
 
 CONNECT_SECONDS = 10
@@ -56,10 +58,8 @@ class Terms:
 
 @contextmanager
 def on_cluster(address: str, surroundings: Surroundings, shared: Sequence[Path]) -> "Iterator[Submit]":
-    try:
-        from distributed import Client
-    except ImportError:
-        raise MotError("--scheduler needs Dask: pip install 'mot-cli[cluster]'") from None
+    from distributed import Client
+
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -114,7 +114,7 @@ def _dismiss(terms: Terms) -> None:
             entry[1].close()
 
 
-def _dismiss_all(client: Any, terms: Terms) -> None:
+def _dismiss_all(client: "Client", terms: Terms) -> None:
     with suppress(OSError):  # the scheduler may have gone
         if client.status == "running":
             client.run(_dismiss, terms, on_error="ignore")

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..core.address import file_stem, is_live
 from ..core.errors import MotError
@@ -12,9 +11,6 @@ from ..core.records import Record
 from ..formats.sequence import sequence_folders
 from ..media.video_names import VIDEO_SUFFIXES, check_is_drawn
 from ..workspace.context import Context
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,36 @@ import os
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..core.address import redacted
 from ..core.errors import MotError, one_line
+from ..core.records import Record
 from ..core.terminal import Told
 
-Call: TypeAlias = Callable[[], Any]
+Call: TypeAlias = Callable[[], Record]
 """It may be sent to another process, so it is a `functools.partial` of a module's function."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    value: Any = None
+    value: Record | None = None
     error: str | None = None
     told: Told = ()
     """The summaries and warnings of a call that ran in another process."""
+    died: bool = False
+    """Whether the error is that its process ended."""
+
+
+@dataclass(frozen=True)
+class Endless:
+    """A call that follows a camera. It is made again whenever its process dies."""
+
+    name: str
+    call: Call
+
+    def __call__(self) -> Record:
+        return self.call()
 
 
 def attempt(call: Call) -> Outcome:

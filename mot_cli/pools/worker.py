@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ from ..core.machine import limit_cores
 from ..workspace.cache import Cache
 from .outcome import Outcome, attempt
 
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # seconds before a camera's process is started again
 # The arguments are the module search path, so that it runs the same code as its parent.
 _START = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import serve; serve(*map(int, sys.argv[1:3]))"
 
@@ -47,11 +49,12 @@ class Worker:
         self.surroundings, self.cores, self.remote = surroundings, cores, remote
         self._process: subprocess.Popen[bytes] | None = None
         self._lock, self.closed = threading.Lock(), False
+        self._stopped = threading.Event()
 
     def run(self, pickled: bytes) -> Outcome:
         """The outcome of a pickled call."""
         with self._lock:
-            if self.closed:
+            if self._stopped.is_set():
                 return Outcome(error="it was stopped")
             process = self._process = self._process or self._start()
         assert process.stdin and process.stdout
@@ -61,17 +64,33 @@ class Worker:
             return pickle.load(process.stdout)
         except (EOFError, ValueError, BrokenPipeError, pickle.UnpicklingError):
             status = self._end()
-            if status == -signal.SIGKILL:
-                return Outcome(error="its process was killed; it may have run out of memory")
-            return Outcome(error=f"its process ended with {'signal' if status < 0 else 'status'} {abs(status)}")
+            if self._stopped.is_set():
+                return Outcome(error="it was stopped")
+            how = f"ended with {'signal' if status < 0 else 'status'} {abs(status)}"
+            how = "was killed; it may have run out of memory" if status == -signal.SIGKILL else how
+            return Outcome(error=f"its process {how}", died=True)
+
+    def keep_running(self, name: str, pickled: bytes) -> Outcome:
+        """As `run`, but a process that dies is started again, for ever."""
+        pause = FIRST_PAUSE
+        while True:
+            start = time.monotonic()
+            if not (outcome := self.run(pickled)).died:
+                return outcome
+            pause = FIRST_PAUSE if time.monotonic() - start > LONGEST_PAUSE else pause
+            terminal.warn(f"{name}: {outcome.error}; starting it again in {pause:g} s")
+            self._stopped.wait(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
 
     def interrupt(self) -> None:
+        self._stopped.set()
         if process := self._process:
             process.terminate()
 
     def close(self) -> None:
         """End the process, even in the middle of a call."""
         self.closed = True
+        self._stopped.set()
         self._end()
 
     def _start(self) -> "subprocess.Popen[bytes]":

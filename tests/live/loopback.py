@@ -1,5 +1,6 @@
 """A real RTSP server on loopback that asks for a password, and a camera that publishes to it."""
 
+import http.server
 import json
 import socket
 import subprocess
@@ -26,12 +27,12 @@ def address(port, password=PASSWORD, path="door"):
 
 
 @contextmanager
-def server(folder, port):
+def server(folder, port, **more):
     users = [{"user": "camera", "pass": "camera", "permissions": [{"action": "publish"}]}]
     users += [{"user": USER, "pass": PASSWORD, "permissions": [{"action": "read"}]}]
     settings = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False) | {"authInternalUsers": users}
     settings |= {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": ["tcp"], "paths": {"all_others": {}}}
-    (folder / "mediamtx.yml").write_text(json.dumps(settings | {"writeQueueSize": 8192}))
+    (folder / "mediamtx.yml").write_text(json.dumps(settings | {"writeQueueSize": 8192} | more))
     with subprocess.Popen(["mediamtx", "mediamtx.yml"], cwd=folder, stdout=subprocess.DEVNULL) as process:
         try:
             until(lambda: process.poll() is not None or _listens(port))
@@ -39,6 +40,18 @@ def server(folder, port):
             yield
         finally:
             process.kill()
+
+
+@contextmanager
+def http_server(handler, tls=None):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def _listens(port):

@@ -30,9 +30,48 @@ def test_an_address_is_shown_without_its_secrets(address, shown):
     assert "s3cret" not in file_stem(address)
 
 
+@pytest.mark.parametrize(
+    ("address", "key"),
+    [
+        ("rtmp://host/live/{}", "mykey"),
+        ("rtmps://host:443/app/{}", "garden"),
+        ("rtsps://10.0.0.1:7441/{}?enableSrtp", "abcdefgh"),
+        ("rtsp://host/{}", "5nPr7RCmueGTKMP7"),
+        ("https://host/hls/{}/index.m3u8", "3f2504e0-4f89-11d3-9a0c-0305e82c3301"),
+        ("https://host/{}.m3u8", "abcd-efgh-ijkl-mnop"),
+        ("http://host:8080/key/{}/video.mjpg", "garden"),
+        ("rtsp://host/{}", "SECRET"),
+    ],
+)
+def test_a_key_in_the_path_is_hidden_and_still_tells_cameras_apart(address, key):
+    one, other = address.format(key), address.format(key + "x")
+    assert key not in public(one) + file_stem(one) + redacted(f"cannot open {one}: refused")
+    assert public(public(one)) == public(one) != public(other)
+    assert file_stem(one) != file_stem(other)
+
+
+def test_a_keys_name_never_changes():
+    assert public("rtmp://host/live/garden") == "rtmp://host/live/key-d17341"
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["Streaming/Channels/101", "h264Preview_01_main", "axis-media/media.amp", "front_door/index.m3u8", "live/ch00_0"],
+)
+def test_a_cameras_usual_path_is_shown(path):
+    assert public(f"rtsp://host/{path}") == f"rtsp://host/{path}"
+
+
+def test_srt_is_refused_at_once_where_pyav_lacks_it(monkeypatch):
+    monkeypatch.setattr("mot_cli.media.connection._has_srt", lambda: False)
+    with pytest.raises(MotError, match="has no SRT"):
+        mot_cli.track(source="srt://127.0.0.1:9")
+
+
 def test_other_text_is_left_alone():
     for text in (
         "det.txt line 14: see https://example.org/a.",
+        "fetch https://example.org/Some-Makers/releases/download/0.1.1rc0/yolox_nano.pth by hand",
         "clip@2x.mp4: --frames 1:5",
         r"C:\a\b.mp4",
         "mean 'x'?",
