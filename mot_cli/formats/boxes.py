@@ -16,7 +16,7 @@ from ..core.files import replacing
 from ..core.spans import MAX_FRAME_NUMBER
 from ..core.table import Table
 from ..core.terminal import warn
-from .class_column import DEFAULT_CLASS, class_indices, with_label_names
+from .class_column import DEFAULT_CLASS, MAX_CLASSES, class_indices, with_label_names
 from .columns import Columns, checked
 from .cvat_reader import read_cvat
 from .cvat_writer import write_cvat
@@ -66,7 +66,9 @@ def read_boxes(
             )
             kept &= ~unconfirmed
         indices = np.flatnonzero(kept)
-        check_one_box_an_id(rows[indices], lambda row: f"{path} {columns.place(int(indices[row]))}")
+        check_one_box_an_id(
+            rows if kept.all() else rows[kept], lambda row: f"{path} {columns.place(int(indices[row]))}"
+        )
     table = _with_recorded(Table(rows, names, 1, int(frames.max(initial=0))), columns)
     table = table if kept.all() else table.take(kept)
     return only_classes(table, classes) if classes else table
@@ -74,6 +76,10 @@ def read_boxes(
 
 def check_one_box_an_id(rows: NDArray[np.float64], place: Callable[[int], str]) -> None:
     """Refuse tracks that put one id on two boxes of a class in a frame. A body and its head may share one."""
+    # One number for each row sorts faster than three. Rounding may make two seem equal, so a hit is checked.
+    packed = (rows[:, FRAME] * MAX_CLASSES + rows[:, CLASS]) * (rows[:, ID].max(initial=0) + 1) + rows[:, ID]
+    if np.diff(np.sort(packed)).all():
+        return
     keys = rows[:, [ID, CLASS, FRAME]]
     order = np.lexsort(keys.T)
     if (repeated := (np.diff(keys[order], axis=0) == 0).all(axis=1)).any():
