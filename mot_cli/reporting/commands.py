@@ -19,6 +19,7 @@ from ..steps.evaluation.conditions import is_scored, scoring_of, uncorrupted
 from ..workspace.context import Context
 from .compression import History
 from .elements import Column, Listing, Section, Sheet
+from .paths import word_without_folders
 from .runs import Run, parts_of
 
 MAX_LISTINGS = 12
@@ -123,15 +124,18 @@ class Origins:
         return [name, *_flags(flags), *_sets({name: options})]
 
 
-def commands(runs: Sequence[Run], histories: Mapping[str, History], context: Context) -> Section:
+def commands(runs: Sequence[Run], histories: Mapping[str, History], reveal: bool, context: Context) -> Section:
+    def command(words: Words) -> str:
+        return shlex.join(["mot", *(words if reveal else map(word_without_folders, words))])
+
     origins, lines = Origins(histories, context), {}
     for run in (run for run in runs if not run.is_earlier):
         if study := run.record.get("sweep", {}).get("study"):
-            lines[shlex.join(["mot", "sweep", str(study)])] = "Every cell"
+            lines[command(["sweep", str(study)])] = "Every cell"
         elif not run.error:
             try:
                 pipe = list(_pipe(run.record, origins))
-                lines.setdefault(" \\\n  | ".join(shlex.join(["mot", *words]) for words in pipe), run.title)
+                lines.setdefault(" \\\n  | ".join(map(command, pipe)), run.title)
             except (Unknown, MotError):
                 origins.notes[
                     f"No command for {run.title}: it was live, or its record does not lead to its inputs."
@@ -140,6 +144,8 @@ def commands(runs: Sequence[Run], histories: Mapping[str, History], context: Con
         "For a POSIX shell, with the same mot.toml or none. The same machine gives the same digests, "
         "except from steps that rest on timings: prune --speedup, and the choice of engine."
     )
+    if not reveal:
+        text += " Files outside the working folder go by their names alone; mot report --reveal gives full paths."
     rows = [{"run": title, "command": line} for line, title in lines.items()]
     sheet = Sheet([Column("run", on_page=False), Column("command", on_page=False)], rows)
     section = Section("commands", "To reproduce this", text, (), sheet=sheet, notes=list(origins.notes)[:MAX_LISTINGS])
@@ -210,7 +216,7 @@ def _used_labels(stage: Mapping[str, Any]) -> bool:
     return any("AP50" in scores for scores in stage.get("accuracy", {}).values())
 
 
-def _flags(values: Mapping[str, Any]) -> Words:
+def _flags(values: Mapping[str, object]) -> Words:
     """What is false or empty is left out."""
     words = []
     for name, value in values.items():
@@ -219,7 +225,7 @@ def _flags(values: Mapping[str, Any]) -> Words:
     return words
 
 
-def _sets(options: Mapping[str, Mapping[str, Any]]) -> Words:
+def _sets(options: Mapping[str, Mapping[str, object]]) -> Words:
     pairs = ((f"{plugin}.{name}", value) for plugin, values in options.items() for name, value in values.items())
     return _flags({"set": [f"{name}={value}" for name, value in pairs if value is not None]})
 

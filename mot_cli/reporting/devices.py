@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ..core.records import Record
 from ..runtime.target import MANIFEST
@@ -78,5 +77,5 @@ def estimates(records: Sequence[Record]) -> list[Section]:
     ]
 
 
-def _status(passed: Any) -> str:
+def _status(passed: object) -> str:
     return "passed" if passed is True else "failed"

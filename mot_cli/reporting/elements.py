@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 from .charts import Chart
 
 MEASURED, SIMULATED, ESTIMATED = "measured", "simulated", "estimated"
 MAX_ROWS = 1000  # on the page; the CSV file has all
+
+Row: TypeAlias = dict[str, object]
+"""A table's cells, by their columns' names."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Column:
         """Where a row has this key too, the page shows both values in one cell."""
         return f"{self.name} before"
 
-    def text(self, value: Any) -> str:
+    def text(self, value: object) -> str:
         return "" if value is None else format(value, self.form) if self.form and is_number(value) else str(value)
 
 
@@ -32,7 +35,7 @@ class Sheet:
     """A table. A row's `basis` is MEASURED unless it has one, and `marked` makes it stand out."""
 
     columns: Sequence[Column]
-    rows: Sequence[Mapping[str, Any]]
+    rows: Sequence[Mapping[str, object]]
     limit: int = MAX_ROWS
 
     @property
@@ -113,16 +116,16 @@ class Section:
         return bool(self.charts or self.moments or self.listings or self.notes or (self.sheet and self.sheet.rows))
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def numbers_in(values: Any) -> dict[str, float]:
+def numbers_in(values: object) -> dict[str, float]:
     return {name: value for name, value in values.items() if is_number(value)} if isinstance(values, dict) else {}
 
 
 def with_figures(
-    first: Sequence[Column], last: Sequence[Column], rows: Sequence[dict[str, Any]], form: str = ".2f"
+    first: Sequence[Column], last: Sequence[Column], rows: Sequence[Mapping[str, object]], form: str = ".2f"
 ) -> list[Column]:
     """Between these columns, one for each other key of the rows."""
     taken = {column.name for column in (*first, *last)}

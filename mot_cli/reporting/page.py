@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -18,6 +17,7 @@ from . import compression, devices, results
 from .commands import commands
 from .compression import History, history_of
 from .elements import MEASURED, Column, Section, is_number
+from .paths import without_folders
 from .runs import Run, runs_of
 
 _HEADLINES = ("AP50", "HOTA", "MOTA", "IDF1", "IDSW", "latency_ms", "fps")
@@ -29,6 +29,7 @@ class Page:
     headlines: Sequence[tuple[str, str]]
     """Each figure's name and text."""
     sections: Sequence[Section]
+    hides_faces: bool
 
     def html(self, files: Mapping[str, Path]) -> bytes:
         """`files` are the sections' CSV files."""
@@ -43,7 +44,8 @@ class Page:
         return text.encode(errors="replace")  # a file's name need not be valid Unicode
 
 
-def page_of(records: Sequence[Record], context: Context) -> Page:
+def page_of(records: Sequence[Record], context: Context, reveal: bool = False) -> Page:
+    hides_faces = not reveal or any(record.get("blur") for record in records)
     histories, gone = _histories(records, context)
     names = {digest: short(digest) for digest in gone} | {digest: each.name for digest, each in histories.items()}
     runs = runs_of([record for record in records if "selftest" not in record], names)
@@ -65,24 +67,25 @@ def page_of(records: Sequence[Record], context: Context) -> Page:
         results.counts(good),
         compression.stages(named),
         compression.channels(named),
-        *_moments(ranked, histories, context),
+        *_moments(ranked, histories, hides_faces, context),
         devices.bench(good),
         *devices.estimates(records),
         *devices.selftests(records),
-        commands(runs, histories, context),
+        commands(runs, histories, reveal, context),
         Section("missing", "Not shown", "", (), notes=[f"No stages or channels: {why}." for why in gone.values()][:10]),
     ]
-    return Page(_title(runs), _headlines(runs), list(filter(None, sections)))
+    page = Page(_title(runs), _headlines(runs), list(filter(None, sections)), hides_faces)
+    return page if reveal else without_folders(page)
 
 
 def write_sheet(section: Section, path: Path) -> None:
-    def cell(value: Any) -> Any:
+    def cell(value: object) -> object:
         return value if value is None or is_number(value) else as_cell(str(value))
 
     assert section.sheet
     header = section.sheet.header
     rows = ({"basis": None if row.get("error") or not section.bases else MEASURED, **row} for row in section.sheet.rows)
-    write_csv(path, list(map(cell, header)), ([cell(row.get(name)) for name in header] for row in rows))
+    write_csv(path, list(map(as_cell, header)), ([cell(row.get(name)) for name in header] for row in rows))
 
 
 def _histories(records: Sequence[Record], context: Context) -> tuple[dict[str, History], dict[str, str]]:
@@ -108,15 +111,15 @@ def _named(runs: Sequence[Run], histories: Mapping[str, History]) -> dict[str, H
     return {name if taken.count(name) == 1 else f"{name}: {each.name}": each for name, each in named.values()}
 
 
-def _moments(runs: Sequence[Run], histories: Mapping[str, History], context: Context) -> list[Section]:
+def _moments(runs: Sequence[Run], histories: Mapping[str, History], hide: bool, context: Context) -> list[Section]:
     if not (boxed := [run for run in runs if run.record.keys() & {"tracks", "detections"}]):
         return []
     from .moments import disagreements, switches  # they load the decoder and the engines
 
     compressed = {digest for digest, history in histories.items() if history.original}
     return [
-        switches(boxed, context),
-        disagreements([run for run in boxed if run.record.get("model") in compressed], context),
+        switches(boxed, hide, context),
+        disagreements([run for run in boxed if run.record.get("model") in compressed], hide, context),
     ]
 
 

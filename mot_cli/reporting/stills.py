@@ -1,12 +1,12 @@
 """A few frames of a source, however long it is, and small pictures of them."""
 
 import base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
 
-from ..core.arrays import X1, X2, Y1, Y2, Image
+from ..core.arrays import X1, X2, Y1, Y2, Boxes, Image
 from ..media.frames import Frame
 from ..steps.clips import Clip
 from .elements import Outline, Picture
@@ -21,7 +21,7 @@ def frames_of(clip: Clip, numbers: Iterable[int]) -> Iterator[Frame]:
     return clip.open().some(sorted(set(numbers)))
 
 
-def around(box: Sequence[float], image: Image) -> Region:
+def around(box: Boxes, image: Image) -> Region:
     """A square about a box, with room for its neighbours, within the image."""
     height, width = image.shape[:2]
     side = int(min(max(1.8 * (box[X2] - box[X1]), 1.8 * (box[Y2] - box[Y1]), 64), width, height))
@@ -30,9 +30,7 @@ def around(box: Sequence[float], image: Image) -> Region:
     return left, top, left + side, top + side
 
 
-def picture(
-    image: Image, side: int, boxes: Iterable[tuple[Sequence[float], str, str]], region: Region | None = None
-) -> Picture:
+def picture(image: Image, side: int, boxes: Iterable[tuple[Boxes, str, str]], region: Region | None = None) -> Picture:
     """With `side` pixels on its longer side. Each box comes with its style and label."""
     left, top, right, bottom = region or (0, 0, image.shape[1], image.shape[0])
     scale = side / max(right - left, bottom - top)

@@ -30,9 +30,13 @@ def report(
     *,
     files: Place | Sequence[Place] = (),
     output: Place | None = None,
+    reveal: bool = False,
     context: Context | None = None,
 ) -> Any:
-    """Write the page for a record or several, and for those saved in `files`. Returns the record, or a list of all."""
+    """Write the page for a record or several, and for those saved in `files`. Returns the record, or a list of all.
+
+    Faces and full paths are hidden unless `reveal` is set, and faces even then after an earlier `blur`.
+    """
     from ..reporting.page import page_of, write_sheet
 
     path = Path(output or DEFAULT_OUTPUT)
@@ -46,7 +50,7 @@ def report(
     if not given:
         raise MotError("nothing to report on: pipe in a stage or a sweep, or name files of saved records")
 
-    page = page_of(given, context or Context())
+    page = page_of(given, context or Context(), reveal)
     sheets = [section for section in page.sections if section.sheet and section.sheet.rows]
     tables = {each.name: path.with_name(f"{path.stem}-{each.name}.csv") for each in sheets}
     check_outputs([path, *tables.values()], [*saved, *(name for record in given for name in record.get("inputs", ()))])
@@ -57,6 +61,7 @@ def report(
         for section in sheets:
             write_sheet(section, written.enter_context(replacing(tables[section.name])))
     pictures = "; it holds pictures from the footage" if any(section.moments for section in page.sections) else ""
+    pictures += ", with faces hidden" if pictures and page.hides_faces else ""
     summarise(f"report: {path}, with {len(tables)} CSV file{'s' * (len(tables) != 1)} beside it{pictures}")
     return given[0] if isinstance(records, dict) and not saved else given
 

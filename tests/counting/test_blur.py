@@ -8,7 +8,11 @@ import numpy as np
 import pytest
 
 import mot_cli
-from mot_cli.media.privacy import Veil
+from mot_cli.core.table import Basis, Table
+from mot_cli.media.frames import ImageFile
+from mot_cli.media.privacy import Veil, still
+from mot_cli.steps.clips import require_clip
+from mot_cli.steps.crops import save_crops
 
 
 def detail(image, x1, y1, x2, y2):
@@ -75,17 +79,17 @@ def test_a_heat_map_shows_no_head(score, blur):
     assert detail(picture, 100, 132, 108, 140) < 25 < detail(picture, 10, 10, 50, 50)
 
 
-def test_a_reports_pictures_follow_blur():
+def test_a_report_shows_faces_only_on_request_and_never_after_blur():
     given = someone_sits()
     Path("gt.txt").write_text("".join(f"{number},1,100,100,32,40,1,1,1\n" for number in range(1, 13)))
     Path("tracks.txt").write_text("".join(f"{n},{1 + (n > 6)},100,100,32,40,1\n" for n in range(1, 13)))
     Path("bodies.txt").write_text("1,1,250,10,30,90,1\n")
-    for blur in False, True:
+    for blur, reveal, hidden in (False, False, True), (False, True, False), (True, True, True):
         record = mot_cli.bind(**given, tracks=["head=tracks.txt", "person=bodies.txt"], video="seen.mp4", blur=blur)
-        mot_cli.report(mot_cli.evaluate(record, gt="head=gt.txt"))
+        mot_cli.report(mot_cli.evaluate(record, gt="head=gt.txt"), reveal=reveal)
         found = re.findall(r'data:image/jpeg;base64,([^"]+)', Path("report.html").read_text("utf-8"))
         pictures = [cv2.imdecode(np.frombuffer(base64.b64decode(text), np.uint8), cv2.IMREAD_COLOR) for text in found]
-        assert [detail(picture, 60, 60, 140, 140) < 2 for picture in pictures] == [blur, blur]
+        assert [detail(picture, 60, 60, 140, 140) < 2 for picture in pictures] == [hidden, hidden]
 
 
 @pytest.mark.parametrize(
@@ -96,3 +100,27 @@ def test_only_a_large_body_needs_a_higher_score(name, score, hidden):
     veil.mark(np.array([[0, 0, 300, 240, -1, score, 0, 0]], float), (320, 240), 0.0)
     veil.cover(image := noise(), 0.0)
     assert (detail(image, 100, 20, 200, 100) < 2) == hidden
+
+
+def test_crops_follow_blur():
+    context, given = mot_cli.Context(), someone_sits()
+    record = mot_cli.track(**given, detections="head=det.txt")
+    for blur in False, True:
+        save_crops(record["detections"], require_clip(None, None, None, record, context), Path("crops"), context, blur)
+        assert {detail(cv2.imread(str(path)), 0, 0, 32, 40) < 2 for path in Path("crops").glob("*.jpg")} == {blur}
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "basis", "hidden"),
+    [
+        ("person", 1, Basis.COMPRESSED, False),
+        ("person", 1, Basis.UNRELIABLE, True),
+        ("person", 1, Basis.LOST, True),
+        ("person", 2, Basis.ORIGINAL, True),
+        ("car", 1, Basis.ORIGINAL, True),
+    ],
+)
+def test_all_of_a_picture_is_hidden_where_nobody_was_looked_for(name, number, basis, hidden):
+    cv2.imwrite("frame.png", noise())
+    table = Table(np.empty((0, 9)), (name,), 1, 1, basis=np.array([basis], np.uint8))
+    assert (detail(still(ImageFile(number, Path("frame.png")), [table], strict=True), 0, 0, 320, 240) < 2) == hidden

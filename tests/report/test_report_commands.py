@@ -55,7 +55,9 @@ def test_an_imported_model_on_a_data_set(shared, shell, monkeypatch, tmp_path):
     shutil.copy(shared / "models/ultraface_rfb_640.onnx", tmp_path / f"{AWKWARD}.onnx")
     record = mot_cli.import_model(f"{AWKWARD}.onnx")
     monkeypatch.setenv("MOT_ENGINE", "onnxruntime")
-    record = mot_cli.report(mot_cli.evaluate(record, data=shared / "data/widerface", frames="2:4", corrupt="blur=2"))
+    record = mot_cli.report(
+        mot_cli.evaluate(record, data=shared / "data/widerface", frames="2:4", corrupt="blur=2"), reveal=True
+    )
     again = rerun(shell, monkeypatch, tmp_path)
     assert (again["model"], again["metrics"]["AP_hard"]) == (record["model"], record["metrics"]["AP_hard"])
 

@@ -24,7 +24,7 @@ def test_a_sweep_gives_trade_offs_curves_and_its_command():
     best = {row["compressor"]: row["best for"] for row in rows("report-results.csv") if not row["corruption"]}
     assert best == {"none": "AP50, HOTA", "half": "AP50, HOTA", "poor": ""}
     assert {(row["basis"], row["MOTA"]) for row in rows("report-results.csv")} == {("measured", "-5.0")}
-    assert [row["command"] for row in rows("report-commands.csv")] == ["mot sweep '/studies/my study.toml'"]
+    assert [row["command"] for row in rows("report-commands.csv")] == ["mot sweep 'my study.toml'"]
     assert "starter, half, noise=0.2: AP50 0.587" in Path("report.html").read_text(encoding="utf-8")
     assert callable(mot_cli.report)
 
@@ -151,3 +151,15 @@ def test_the_best_trade_offs_are_those_that_nothing_beats(points):
 def test_an_axis_holds_its_values(values, may_log):
     found = axis("", values, may_log)
     assert 2 <= len(found.ticks) <= 13 and all(0 <= found.place(value) <= 100 for value in values)
+
+
+@pytest.mark.parametrize("reveal", [False, True])
+def test_folders_are_shown_only_on_request(reveal, tmp_path):
+    folder = "/home/a client/2026-05-04T09:30 (copy)"
+    good, bad = cells(["none", f"{folder}/small.mot"], noise=[0])
+    records = [good, failed(bad, f"{folder}/door.mp4: cut off; see '{folder}/b.txt' and {tmp_path}/clips/c.txt")]
+    records += [{"version": 1, "bundle": f"{folder}/bundle", "target": "cpu"}]
+    assert mot_cli.report(records, reveal=reveal) == records
+    written = "".join(path.read_text("utf-8") for path in Path().glob("report*"))
+    assert [text in written for text in ("a client", "(copy)", "/studies", str(tmp_path))] == [reveal] * 4
+    assert reveal or rows("report-failed.csv")[0]["error"] == "door.mp4: cut off; see 'b.txt' and clips/c.txt"
