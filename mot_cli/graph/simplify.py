@@ -1,5 +1,7 @@
 """Brings an exported graph to static shapes, float32 and one way of writing each thing. BatchNorm stays."""
 
+from graphlib import TopologicalSorter
+from heapq import heappop, heappush
 from math import prod
 
 import numpy as np
@@ -47,6 +49,7 @@ def is_quantized(model: onnx.ModelProto) -> bool:
 def with_plain_inputs(model: onnx.ModelProto, size: tuple[int, int], opset: int = 0) -> Graph:
     """The graph as it is, but in float32, at `opset` or later, and for one image as float planes of a fixed size."""
     graph = Graph(model)
+    _put_in_running_order(graph)
     for node in graph.nodes:
         if node.op_type == "Constant" and node.attribute[0].name == "value" and node.output[0] not in graph.outputs:
             graph.constants[node.output[0]] = numpy_helper.to_array(node.attribute[0].t)
@@ -60,6 +63,21 @@ def with_plain_inputs(model: onnx.ModelProto, size: tuple[int, int], opset: int 
     _widen_halves(graph)
     _plain_image_input(graph)
     return graph
+
+
+def _put_in_running_order(graph: Graph) -> None:
+    """Converters to float16 add their casts at the end. Nodes that are in order already keep their places."""
+    writers = {name: index for index, node in enumerate(graph.nodes) for name in node.output if name}
+    needs = [{writers[name] for name in reads(node) if name in writers} for node in graph.nodes]
+    if any(max(earlier, default=-1) > index for index, earlier in enumerate(needs)):
+        sorter, ready, order = TopologicalSorter(dict(enumerate(needs))), list[int](), []
+        sorter.prepare()
+        while sorter.is_active():
+            for index in sorter.get_ready():
+                heappush(ready, index)
+            order.append(heappop(ready))
+            sorter.done(order[-1])
+        graph.nodes = [graph.nodes[index] for index in order]
 
 
 def _own_size(graph: Graph, image: str) -> tuple[int, int] | None:

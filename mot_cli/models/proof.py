@@ -35,8 +35,12 @@ TRIAL_SIDE = 416  # a larger input is made smaller for the trial, where its grap
 CLEAR_PICTURES = 2
 WORKS, NAMES = 0.2, 0.3
 """The qualities from which a class is taken to find people at all, and is named after what it finds."""
+CHANGES = ((0.55, 0), (1.8, 0), (1, -64), (1, 64))  # of contrast, and of brightness in grey levels
+FURTHER_CHANGES = ((1, -120), (1, 120), (0.6, -70), (0.6, 70), (1.5, -70), (1.5, 70))
+CASTS = tuple((1, cast) for cast in ((40, 0, -40), (-40, 0, 40), (25, -50, 25), (-25, 50, -25)))
 TIE, GAP, FIT_MARGIN = 0.012, 0.1, 0.05
-"""Of quality. On nine published models, no wrong input led the right one by more than 0.008 (benchmarks/imports.py)."""
+MARGIN, EXPECTED_MARGIN, CLEAR_MARGIN = 0.008, 0.018, 0.03
+"""By how much quality a changed input may lead. On 22 published models, none led the right one by more than 0.013."""
 LEANS, SURE = 1.0, 2.0  # standard errors
 DESCRIBE = "state its input in a description: --format FILE.toml (see docs/models.md)"
 COLOUR_BLIND = 0.02  # of log odds
@@ -110,11 +114,16 @@ def names_people(classes: Sequence[str]) -> list[int]:
 
 def _usual_feeds(steps: Preprocess) -> list[Feed]:
     """These steps first, and then each usual normalisation that is not nearly the same."""
-    feeds, order = [Feed(steps)], 1 if steps.channels == "rgb" else -1
-    for mean, std in USUAL:
-        if not (np.allclose(mean[::order], steps.mean, atol=1) and np.allclose(std[::order], steps.std, rtol=0.01)):
-            feeds.append(Feed(replace(steps, mean=mean[::order], std=std[::order])))
-    return feeds
+    return [Feed(steps), *(Feed(usual) for usual in _usual(steps) if not _alike(usual, steps))]
+
+
+def _usual(steps: Preprocess) -> list[Preprocess]:
+    order = 1 if steps.channels == "rgb" else -1
+    return [replace(steps, mean=mean[::order], std=std[::order]) for mean, std in USUAL]
+
+
+def _alike(one: Preprocess, other: Preprocess) -> bool:
+    return np.allclose(one.mean, other.mean, atol=1) and np.allclose(one.std, other.std, rtol=0.01)
 
 
 def _best_reading(
@@ -144,10 +153,12 @@ def _best_reading(
 
 
 def _best_input(trial: Trial, feeds: Sequence[Feed]) -> Feed:
+    """The first feed is the one that is expected. It wins a tie, or loses one if the graph has made it unusual."""
+    expected = any(_alike(usual, feeds[0].steps) for usual in _usual(feeds[0].steps))
+
     def best_of(rivals: Sequence[Feed]) -> Feed:
         finishers = trial.race(rivals, GAP)
-        best = max(map(trial.quality, finishers))
-        return next(feed for feed in finishers if trial.quality(feed) >= best - TIE)
+        return max(finishers, key=lambda feed: trial.quality(feed) + (TIE if expected else -TIE) * (feed == rivals[0]))
 
     chosen = best_of(feeds)
     trial.race([chosen, swapped := _swapped(chosen)], np.inf)
@@ -157,17 +168,23 @@ def _best_input(trial: Trial, feeds: Sequence[Feed]) -> Feed:
     elif lead < LEANS and difference > COLOUR_BLIND:
         raise Unproven("it finds people, but about as well in RGB as in BGR")
 
-    steps = chosen.steps
-    mean, std = np.array(steps.mean), np.array(steps.std)
-    changes = [(GREY + (mean - GREY) * factor, std * factor) for factor in (0.55, 1.8)]
-    changes += [(mean + shift, std) for shift in (-64, 64)]
-    rivals = [Feed(replace(steps, mean=tuple(mean), std=tuple(std))) for mean, std in changes]
-    rivals += [Feed(steps, order) for order in permutations(range(3)) if order[1] != 1]
-    for rival in sorted(trial.race([chosen, *rivals], GAP), key=trial.quality, reverse=True):
-        if (gain := trial.quality(rival) - trial.quality(chosen)) > TIE and trial.lead(rival, chosen)[1] > LEANS:
-            unusual = "order of colours" if rival.steps == steps else "scale or normalisation"
-            reason = f"it finds people better with an unusual {unusual} than with any usual one"
-            raise MotError(f"{reason}; {DESCRIBE}") if gain > 2 * TIE else Unproven(reason)
+    shuffles = [Feed(chosen.steps, order) for order in permutations(range(3)) if order[1] != 1]
+    for rival in trial.race([chosen, *shuffles], GAP):
+        if trial.quality(rival) > trial.quality(chosen) and trial.lead(rival, chosen)[1] > LEANS:
+            raise Unproven("it finds people better with its colours in another order than RGB or BGR")
+
+    # An input that is not the expected one is only the best of a short list, so it has more to prove.
+    as_expected = expected and chosen == feeds[0]
+    mean, std = np.array(chosen.steps.mean), np.array(chosen.steps.std)
+    rivals = [
+        Feed(replace(chosen.steps, mean=tuple(GREY + (mean - GREY) / contrast - shift), std=tuple(std / contrast)))
+        for contrast, shift in (CHANGES if as_expected else CHANGES + FURTHER_CHANGES + CASTS)
+    ]
+    rival = max(trial.race([chosen, *rivals], GAP), key=trial.quality)
+    gain = trial.quality(rival) - trial.quality(chosen)
+    if gain > (EXPECTED_MARGIN if as_expected else MARGIN):
+        reason = "it finds people better with an unusual scale or normalisation than with any usual one"
+        raise MotError(f"{reason}; {DESCRIBE}") if gain > CLEAR_MARGIN else Unproven(reason)
     return chosen
 
 
