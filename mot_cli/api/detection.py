@@ -1,9 +1,9 @@
 """What a detector plugin is built from. Numba is loaded only when something compiled is asked for."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ..contracts.detector import CAUTION, INPUT_KNOWN, MIN_SCORE, Cascade, Detector, Engine
+from ..contracts.detector import CAUTION, INPUT_KNOWN, KEEPS_ASPECT, MIN_SCORE, Cascade, Detector, Engine
 from ..core.errors import unknown
 from ..core.model import CANDIDATES
 
@@ -16,6 +16,7 @@ __all__ = [
     "CANDIDATES",
     "CAUTION",
     "INPUT_KNOWN",
+    "KEEPS_ASPECT",
     "MIN_SCORE",
     "Cascade",
     "Detector",
@@ -44,7 +45,7 @@ def load_detector(name: str) -> type[Detector]:
     return load("detector", name)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _COMPILED:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_COMPILED[name], __package__), name)

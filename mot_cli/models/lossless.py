@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import prod
 
 from ..contracts import registry
+from ..contracts.detector import KEEPS_ASPECT
 from ..core.errors import MotError, unknown
 from ..core.model import Model
 
@@ -54,7 +55,8 @@ def _rewritten(
         return (sizes and family.resize(model, *sorted(sizes, key=prod)[len(sizes) // 2])) or model
     longer = max(steps.width, steps.height)
     wanted = side or longer
-    if sizes and steps.fit != "stretch":
+    if sizes and (steps.fit != "stretch" or model.head.get(KEEPS_ASPECT)):
+        steps = replace(steps, fit="corner")
         places = [place(*size, steps) for size in sizes]
         # An input that has taken one aspect would shrink frames of another, so its long side is what counts then.
         if side or (reshaped and any(max(at.width, at.height) < MIN_FILL * longer for at in places)):

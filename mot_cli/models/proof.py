@@ -19,7 +19,7 @@ from ..core.errors import MotError
 from ..core.model import Model, Preprocess
 from ..core.samples import Sample
 from .lossless import PEOPLE
-from .trial import Feed, Runner, Trial, boxes_in, built_in_pictures, detector_of, mark
+from .trial import Feed, Runner, Trial, boxes_in, built_in_pictures, detector_of, displacement, mark
 
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 USUAL = (  # means and deviations, for red, green and blue
@@ -29,10 +29,11 @@ USUAL = (  # means and deviations, for red, green and blue
     ((127.5,) * 3, (127.5,) * 3),
     (IMAGENET_MEAN, (1.0,) * 3),
 )
-ODD_DEVIATIONS = (1 / 255, 1 / 16, 8.0, 2000.0, 255.0**2)
 GREY = 120.0
+ODD = tuple((mean, std) for std in (1 / 255, 1 / 16, 8.0, 2000.0, 255.0**2) for mean in (0, GREY))
 TRIAL_SIDE = 416  # a larger input is made smaller for the trial, where its graph allows
 CLEAR_PICTURES = 2
+EVERYWHERE = 300  # boxes
 WORKS, NAMES = 0.2, 0.3
 """The qualities from which a class is taken to find people at all, and is named after what it finds."""
 CHANGES = ((0.55, 0), (1.8, 0), (1, -64), (1, 64))  # of contrast, and of brightness in grey levels
@@ -41,6 +42,7 @@ CASTS = tuple((1, cast) for cast in ((40, 0, -40), (-40, 0, 40), (25, -50, 25), 
 TIE, GAP, FIT_MARGIN = 0.012, 0.1, 0.05
 MARGIN, EXPECTED_MARGIN, CLEAR_MARGIN = 0.008, 0.018, 0.03
 """By how much quality a changed input may lead. On 22 published models, none led the right one by more than 0.013."""
+MAX_DISPLACEMENT = 0.2  # of the size of a box
 LEANS, SURE = 1.0, 2.0  # standard errors
 DESCRIBE = "state its input in a description: --format FILE.toml (see docs/models.md)"
 COLOUR_BLIND = 0.02  # of log odds
@@ -54,6 +56,10 @@ class FindsNobody(Unproven):
     """It finds no people under any input that was tried, as a model of other things would not."""
 
 
+class NoBoxes(FindsNobody):
+    """No reading of its outputs gives boxes, so no other pictures would help."""
+
+
 def proven(model: Model, footage: Sequence[Sample], names_known: bool, input_known: bool, excused: bool) -> Model:
     """The model with the reading, input and class names under which it finds the people of some pictures.
 
@@ -61,13 +67,9 @@ def proven(model: Model, footage: Sequence[Sample], names_known: bool, input_kno
     """
     samples = footage or built_in_pictures()
     family, own = registry.load("detector", model.detector), model.preprocess
-    shrink = TRIAL_SIDE / max(own.width, own.height)
-    tried = (
-        shrink < 1
-        and not model.run_only
-        and family.resize(model, round(own.width * shrink), round(own.height * shrink))
-    )
-    tried = tried or model
+    tried, shrink = model, TRIAL_SIDE / max(own.width, own.height)
+    if shrink < 1 and not model.run_only:
+        tried = family.resize(model, round(own.width * shrink), round(own.height * shrink)) or model
     runner, first = Runner(tried), Feed(tried.preprocess)
     feeds = [first] if input_known else _usual_feeds(first.steps)
     clear = samples[:CLEAR_PICTURES]
@@ -75,23 +77,24 @@ def proven(model: Model, footage: Sequence[Sample], names_known: bool, input_kno
     runs = [runner(feeds, sample) for sample in clear]
     readings = family.readings(tried, [outputs for by_feed in runs for outputs in by_feed])
     if not readings:
-        raise FindsNobody("its outputs are not boxes and scores")
+        raise NoBoxes("its outputs are not boxes and scores")
     reading, feed, qualities = _best_reading(readings, feeds, runs, clear, names_known)
-    if qualities.max() < WORKS:
-        odd = [
-            Feed(replace(first.steps, mean=(mean,) * 3, std=(std,) * 3)) for std in ODD_DEVIATIONS for mean in (0, GREY)
-        ]
-        if (
-            not input_known
-            and _best_reading(readings, odd, [runner(odd, clear[0])], clear[:1], names_known)[2].max() > WORKS
-        ):
-            raise MotError(f"it finds people only when their pixels are scaled in an unusual way; {DESCRIBE}")
+    least = 2 * WORKS if excused else WORKS  # a class of helmets or coats may half fit people
+    if qualities.max() < least:
+        if not input_known:
+            odd = [Feed(replace(first.steps, mean=(mean,) * 3, std=(std,) * 3)) for mean, std in ODD]
+            if _best_reading(readings, odd, [runner(odd, clear[0])], clear[:1], names_known)[2].max() > least:
+                raise MotError(f"it finds people only when their pixels are scaled in an unusual way; {DESCRIBE}")
         if excused and (len(readings) == 1 or not model.run_only):
             caution = f"it finds no people in pictures, so its input is unproved; it is taken as {own}"
             return replace(model, classes=readings[0].classes, head={**readings[0].head, CAUTION: caution})
         raise FindsNobody("it finds nobody" + ("" if input_known else ", under any usual scale and normalisation"))
 
     kind, part = map(int, np.unravel_index(qualities.argmax(), qualities.shape))
+    detector, place = detector_of(reading), feeds.index(feed)
+    found = [boxes_in(detector, by_feed[place], feed, sample) for by_feed, sample in zip(runs, clear, strict=True)]
+    if displacement([boxes[boxes[:, BOX_CLASS] == kind] for boxes in found], clear, part) > MAX_DISPLACEMENT:
+        raise FindsNobody("its boxes lie beside the people, as if they were for a picture of another size")
     if not input_known:
         trial = Trial(runner, reading, kind, part, samples)
         for by_feed in runs:
@@ -144,6 +147,8 @@ def _best_reading(
             qualities = np.zeros((len(reading.classes), len(PEOPLE)))
             for sample, by_feed in zip(samples, runs, strict=True):
                 found = boxes_in(detector, by_feed[index], feed, sample)
+                if len(found) >= EVERYWHERE and found[EVERYWHERE - 1, BOX_SCORE] > 2 * WORKS:
+                    continue  # these are no scores, though some such boxes lie on people
                 for kind in people or np.unique(found[found[:, BOX_SCORE] > WORKS, BOX_CLASS]).astype(int).tolist():
                     own = found[found[:, BOX_CLASS] == kind]
                     qualities[kind] += [mark(own, sample, part).quality / len(samples) for part in range(len(PEOPLE))]

@@ -17,7 +17,7 @@ from ..core.terminal import warn
 from ..graph.edit import OPENVINO_DOMAIN
 from ..graph.names import stated_names
 from ..graph.simplify import DEFAULT_SIDE, is_quantized, simplify
-from .proof import FindsNobody, names_people, proven
+from .proof import FindsNobody, NoBoxes, names_people, proven
 
 DESCRIBED, FINISHED = "described", "finished"
 DAMAGE = (
@@ -33,6 +33,7 @@ DAMAGE = (
 """What ONNX's own tools raise on a graph that they cannot follow."""
 MAX_RANDOM_LIKENESS = 1.25
 """Random filters give 1. Twelve published models gave 1.6 or more, and detectors among them 2.1 or more."""
+DESCRIBE_IN_FULL = "if it is a detector, describe it: --format FILE.toml (see docs/models.md)"
 _OUTPUTS_SHOWN = 8
 
 
@@ -100,6 +101,8 @@ def recognised(
         reason = f"not recognised as a detector (its outputs: {outputs}): {why}"
         if not trained:
             raise MotError(f"{reason}, and its weights look untrained; {advice(simplify(source, _size(stated)))}")
+        if isinstance(why, NoBoxes):
+            raise MotError(f"{reason}; {DESCRIBE_IN_FULL}")
         raise FindsNobody(reason)
     raise FindsNobody(f"read as {first}, {why}")
 
@@ -189,7 +192,7 @@ def advice(graph: onnx.ModelProto) -> str:
         return "leave out --format, and each family is tried on pictures"
     if fitting := claims("assume", graph):
         return _choice(fitting)
-    return "if it is a detector, describe it: --format FILE.toml (see docs/models.md)"
+    return DESCRIBE_IN_FULL
 
 
 def _choice(fitting: Mapping[str, Model]) -> str:

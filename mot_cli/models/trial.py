@@ -24,8 +24,9 @@ from ..engines.selection import open_engine
 from .lossless import PEOPLE
 
 PICTURES = Path(__file__).with_name("pictures")
-LEAST_SCORE, MOST_SCORE = 0.02, 0.999
+LEAST_SCORE, SURE_SCORE, MOST_SCORE = 0.02, 0.3, 0.999
 MATCH, NEAR = 0.5, 0.3  # of IoU
+MAX_LEAD = 0.7  # of log odds; a person who falls under a threshold in the graph must not outweigh the others
 MAX_WORKERS = 4
 
 
@@ -72,6 +73,18 @@ def mark(found: Boxes, sample: Sample, part: int) -> Mark:
     strays = np.square(scores[overlap.max(1, initial=0) < NEAR]).sum()
     best = (scores * (overlap >= (MATCH + NEAR) / 2)).max(0, initial=0).clip(LEAST_SCORE, MOST_SCORE)
     return Mark(float(hits.sum() / max(1, len(truth) + strays)), np.log(best / (1 - best)))
+
+
+def displacement(found: Sequence[Boxes], samples: Sequence[Sample], part: int) -> float:
+    """How far the middle of a sure box usually is from that of the nearest person, in that person's sizes."""
+    distances = []
+    for boxes, sample in zip(found, samples, strict=True):
+        assert sample.labels is not None
+        truth = sample.labels[sample.labels[:, BOX_CLASS] == part, :BOX_SCORE]
+        sure = boxes[: len(truth)][boxes[: len(truth), BOX_SCORE] > SURE_SCORE, None, :BOX_SCORE]
+        apart = np.linalg.norm(sure[..., :2] + sure[..., 2:] - truth[:, :2] - truth[:, 2:], axis=-1) / 2
+        distances += (apart / np.sqrt((truth[:, 2:] - truth[:, :2]).prod(1))).min(1, initial=np.inf).tolist()
+    return float(np.median(distances)) if distances else 0
 
 
 def detector_of(model: Model) -> Detector:
@@ -142,4 +155,5 @@ class Trial:
         """How much the people's log odds differ between two feeds, and the first's lead in standard errors."""
         pairs = zip(self.marks[feed], self.marks[other], strict=True)
         leads = np.concatenate([ours.odds - theirs.odds for ours, theirs in pairs])
+        leads = leads.clip(-MAX_LEAD, MAX_LEAD)
         return float(np.abs(leads).mean()), float(leads.mean() / (leads.std() + 1e-9) * np.sqrt(len(leads)))

@@ -344,3 +344,42 @@ def test_a_side_is_refused_for_a_fixed_graph(tmp_path):
         rewritten(model, model.classes, [(640, 480)], side=192)
     with pytest.raises(MotError, match="--size must be from 32"):
         rewritten(model, model.classes, [], side=0)
+
+
+def test_the_default_limit_does_not_cut_a_crowd(tmp_path):
+    model = rewritten(imported("yolov8", tmp_path), ["class0", "class1", "class2"], [], side=192)
+    everything, default = detect(model), detect(model, iou=1)
+    assert len(default) > 300
+    np.testing.assert_array_equal(default, everything[everything[:, 4] >= 0.25])
+
+
+def test_keypoints_and_masks_are_left_out(tmp_path):
+    net = Net()
+    (table,), boxes, scores = exports.yolov8(net)
+    maps = net.features()
+    extra = net.Concat(*(net.flat(net.conv(x, 6), 6) for x in maps), axis=2)
+    visible = net.Concat(net.Mul(net.cut(extra, 0, 4, 1), 2), net.Sigmoid(net.cut(extra, 4, 6, 1)), axis=1)
+    prototypes = net.conv(net.Resize(maps[0], "", [1, 1, 2, 2]), 6)
+    outputs = [net.Concat(table, visible, axis=1), net.Mul(prototypes, net.Sigmoid(prototypes))]
+    model = import_onnx(export(net, outputs, tmp_path))
+    assert (model.detector, len(model.classes), model.head["multiple"]) == ("yolov8", 3, 32)
+    assert_same(detect(model), own_boxes(net, boxes, scores, tmp_path))
+
+
+def test_landmarks_between_objectness_and_classes_are_no_classes(tmp_path):
+    net = Net()
+    (table,), boxes, scores = exports.yolov5(net, classes=11)
+    face = net.Concat(net.cut(table, 0, 5, 2), net.Mul(net.cut(table, 5, 15, 2), 8), net.cut(table, 15, 16, 2), axis=2)
+    model = import_onnx(export(net, [face], tmp_path))
+    assert (model.detector, len(model.classes)) == ("yolov5", 1)
+    assert_same(detect(model), own_boxes(net, boxes, net.cut(scores, 10, 11, 2), tmp_path))
+
+
+def test_nodes_out_of_order_are_sorted(tmp_path):
+    net = Net()
+    path = export(net, exports.yolov8(net)[0], tmp_path)
+    expected, graph = detect(import_onnx(path)), onnx.load(path)
+    graph.graph.node.append(graph.graph.node[0])
+    del graph.graph.node[0]
+    onnx.save(graph, path)
+    assert_same(detect(import_onnx(path)), expected)

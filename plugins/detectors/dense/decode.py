@@ -19,15 +19,15 @@ _TINY = 1e-12
 
 
 class Decoder:
-    def __init__(self, model: Model, iou: float, limit: int) -> None:
+    def __init__(self, model: Model, iou: float) -> None:
         self.head = head = Head.from_json(model.head)
         self.size = model.preprocess.width, model.preprocess.height
-        self.iou, self.limit = iou, limit
+        self.iou = iou
         self.scoring = SCORINGS.index(head.scoring), len(model.classes), head.objectness
         self.coding = CODINGS.index(head.coding), head.bins, float(head.variances[0]), float(head.variances[1])
         self.priors: list[np.ndarray] = []
 
-    def __call__(self, maps: Sequence[Tensor], min_score: float) -> Boxes:
+    def __call__(self, maps: Sequence[Tensor], min_score: float, limit: int) -> Boxes:
         levels = list(self.head.levels([np.ascontiguousarray(values, np.float32) for values in maps]))
         if not self.priors:
             self.priors = self.head.priors([box.shape[2:] for box, _, _ in levels], *self.size)
@@ -42,13 +42,13 @@ class Decoder:
             if ends[-1] <= room:
                 break
             room = ends[-1]
-        found, most = found[: ends[-1]], self.limit * CANDIDATES_PER_BOX
+        found, most = found[: ends[-1]], limit * CANDIDATES_PER_BOX
         if len(found) > most:
             best = np.sort(np.argpartition(-found[:, BOX_SCORE], most)[:most])
             found, ends = found.take(best, axis=0), best.searchsorted(ends).tolist()
         for (box, _, _), priors, first, end in zip(levels, self.priors, ends, ends[1:], strict=False):
             _place(box, priors, found, first, end, *self.coding)
-        boxes = suppress(found, self.iou, self.limit)
+        boxes = suppress(found, self.iou, limit)
         if self.head.power != 1:
             boxes[:, BOX_SCORE] **= self.head.power
         return boxes

@@ -1,12 +1,12 @@
 """The detector that each family extends with its own way of reading an export."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Literal, TypedDict
 
 from mot_cli.api import MAIN, Model, MotError, option
-from mot_cli.api.arrays import Boxes, Tensor
+from mot_cli.api.arrays import BOX_SCORE, Boxes, Tensor
 from mot_cli.api.detection import CAUTION, MIN_SCORE, Detector
 
 from .head import Head
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from .export import Export
     from .rows import Rows
 
+USUAL_BOXES, CROWD_BOXES = 300, 2000
+CROWD_SCORE = 0.25
 CANDIDATES_PER_BOX = 10
 """Only the best `max_boxes` times this many candidates are decoded, which bounds the time that a frame can take."""
 
@@ -41,7 +43,18 @@ def overlap_option(default: float) -> float:
 @dataclass(frozen=True)
 class Suppression:
     iou: float = overlap_option(0.6)
-    max_boxes: int = option(300, "the most boxes kept from a frame", low=1, high=20_000)
+    max_boxes: int = option(
+        USUAL_BOXES, "the most boxes kept from a frame; the default gives way to a crowd", low=1, high=20_000
+    )
+
+
+def with_room_for_crowds(best: Callable[[int], Boxes], limit: int) -> Boxes:
+    """The `best` boxes up to a limit. The default one is there to save time, and so must not cut off people."""
+    boxes = best(limit)
+    if len(boxes) == limit == USUAL_BOXES and boxes[-1, BOX_SCORE] >= CROWD_SCORE:
+        boxes = best(CROWD_BOXES)
+        return boxes[boxes[:, BOX_SCORE] >= CROWD_SCORE]
+    return boxes
 
 
 def with_caution(model: Model, caution: str) -> Model:
@@ -109,10 +122,10 @@ class DenseDetector(Detector):
     def _decoder(self) -> "Decoder":
         from .decode import Decoder
 
-        return Decoder(self.model, self.options.iou, self.options.max_boxes)
+        return Decoder(self.model, self.options.iou)
 
     def decode(self, maps: Sequence[Tensor], min_score: float = MIN_SCORE) -> Boxes:
-        return self._decoder(maps, min_score)
+        return with_room_for_crowds(partial(self._decoder, maps, min_score), self.options.max_boxes)
 
     @classmethod
     def keep_classes(cls, model: Model, classes: Sequence[str]) -> Model:

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mot_cli.api import MAIN, Model, Preprocess, hookimpl
 from mot_cli.api.arrays import Boxes, Tensor
-from mot_cli.api.detection import MIN_SCORE, Detector
+from mot_cli.api.detection import KEEPS_ASPECT, MIN_SCORE, Detector
 
-from ..dense.detector import CANDIDATES_PER_BOX, Suppression, class_indices
+from ..dense.detector import CANDIDATES_PER_BOX, Suppression, class_indices, with_room_for_crowds
 from .layout import Layout
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Finished(Detector):
     """Any graph whose outputs are boxes and scores; it can track and teach, but not be compressed."""
 
     Options = Suppression
-    bundle_modules = (".dense",)
+    bundle_modules = ("..dense",)
     tried_on_pictures = True
 
     def __init__(self, model: Model, options: Suppression) -> None:
@@ -35,9 +36,12 @@ class Finished(Detector):
         self.layout = Layout.from_json(model.head)
 
     def decode(self, maps: Sequence[Tensor], min_score: float = MIN_SCORE) -> Boxes:
+        return with_room_for_crowds(partial(self._best, maps, min_score), self.options.max_boxes)
+
+    def _best(self, maps: Sequence[Tensor], min_score: float, limit: int) -> Boxes:
         from mot_cli.api.detection import suppress
 
-        steps, limit = self.model.preprocess, self.options.max_boxes
+        steps = self.model.preprocess
         with np.errstate(all="ignore"):  # suppression drops what is not finite
             found = self.layout.candidates(maps, steps.width, steps.height, min_score, limit * CANDIDATES_PER_BOX)
         return suppress(found, self.options.iou, limit)
@@ -65,8 +69,12 @@ class Finished(Detector):
         stated |= {key: tuple(stated[key]) for key in ("mean", "std") if key in stated}
         steps = replace(steps, **stated | {"width": width, "height": height})
         quantized = is_quantized(source) or graph.metadata.get("precision") == "int8"
+        head = {
+            "resizable": resizable,
+            KEEPS_ASPECT: graph.metadata.get(KEEPS_ASPECT) == "true",
+            "outputs": graph.outputs,
+        }
         names, graph.metadata = stated_names(graph.metadata), {}
-        head = {"resizable": resizable, "outputs": graph.outputs}
         return Model(
             "finished", {MAIN: graph.to_bytes()}, steps, names, head, "int8" if quantized else "float", run_only=True
         )
@@ -84,7 +92,7 @@ class Finished(Detector):
                 continue
             if DETR_BOXES in outputs and (outputs[layout.boxes.outputs[0]], layout.coding) != (DETR_BOXES, "centre"):
                 continue
-            head = replace(layout, resizable=model.head["resizable"]).to_json()
+            head = replace(layout, resizable=model.head["resizable"], keeps_aspect=model.head[KEEPS_ASPECT]).to_json()
             found.append(replace(model, classes=model.classes or usual_names(count), head=head))
         return found
 

@@ -59,6 +59,7 @@ class Layout:
     anchors: int = 1
     origin: float = 0.0
     resizable: bool = False
+    keeps_aspect: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self, dict_factory=lambda items: {k: list(v) if isinstance(v, tuple) else v for k, v in items})
