@@ -30,16 +30,16 @@ class Clock:
             self._wall = wall
         return self._filmed + self._wall
 
-    def read(self, stamp: float | None, arrived: float, connection: object) -> float:
-        """`arrived` is by `time.monotonic`."""
+    def read(self, stamp: float | None, arrived: float, connection: object, held: float = 0.0) -> float:
+        """`arrived` is by `time.monotonic`. A connection's first frame has been `held` for so long before that."""
         last, self._last = self._last, (stamp, arrived, connection)
         if last is None:
-            self._filmed = arrived
+            self._filmed = arrived - held
             return self.seconds
         last_stamp, last_arrived, last_connection = last
         waited, late = arrived - last_arrived, arrived - self._filmed
         if connection is not last_connection:
-            step, filmed = waited, arrived
+            step, filmed = waited - held, arrived - held
         elif stamp is None and last_stamp is None:
             step = self._steady_step(waited, late)
             filmed = self._filmed + step

@@ -26,6 +26,7 @@ from .web import FAULTS, Recording, Web
 
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "udp", "rtp", "tcp")
 TIMEOUT_SECONDS = 10.0
+PROBE_SECONDS = 1
 POLL_SECONDS = 0.004  # between looks at a camera that has no frame yet
 MAX_DECODER_THREADS = 4  # each holds a frame back
 _TLS_PORTS = {"rtsps": 322, "rtmps": 443}
@@ -34,7 +35,7 @@ _OPTIONS = {
     "protocol_whitelist": "rtmp,srt,udp,rtp,tcp",
     "rtsp_flags": "prefer_tcp",  # UDP loses packets, which smears the picture until the next key frame
     "allowed_media_types": "video",
-    "analyzeduration": "1000000",  # microseconds
+    "analyzeduration": str(PROBE_SECONDS * 1_000_000),  # microseconds
 }
 # FFmpeg prefers a camera's raw formats, of which USB 2 carries about 5 frames/s at 1080p. Asked for a rate that it
 # lacks, a driver gives its nearest. The first of these that the camera takes is used.
@@ -85,6 +86,8 @@ class Arrival:
     """Whether its timestamps are real. FFmpeg makes them up for Motion JPEG over HTTP, and for raw streams."""
     clock: float
     """By `time.monotonic`."""
+    held: float
+    """The seconds for which FFmpeg has kept the connection's first packets, while it looked at them."""
 
 
 def request_for(source: object, certificate: Place | None = None) -> Request:
@@ -116,6 +119,7 @@ def request_for(source: object, certificate: Place | None = None) -> Request:
 def arrivals(request: Request, again: bool = False) -> Iterator[Arrival | None]:
     """The video's packets until the connection ends, and None for any other track's. A fault is a MotError."""
     # While FFmpeg measures the frame rate it holds frames back, and they would all get one time of arrival.
+    start = time.monotonic()
     with _opened(request, {"fpsprobesize": "0"} if again else {}) as container:
         if (stream := pictures_in(container)) is None:
             raise MotError("it holds no video that can be decoded")
@@ -125,12 +129,13 @@ def arrivals(request: Request, again: bool = False) -> Iterator[Arrival | None]:
         decoder.thread_type, decoder.thread_count = "AUTO", min(cores(), MAX_DECODER_THREADS)
         rates = frame_rate(container, stream), float(stream.guessed_rate or 0)
         fps, timed = next((rate for rate in rates if 0 < rate <= MAX_FPS), ASSUMED_FPS), not is_raw(container)
+        held = min(time.monotonic() - start, PROBE_SECONDS)
         for packet in _packets(container):
             if packet.stream_index != stream.index or not packet.size:
                 yield None
                 continue
             own = _copied(packet) if request.device_format else packet
-            yield Arrival(own, packet.is_keyframe, decoder, fps, aspect, timed, time.monotonic())
+            yield Arrival(own, packet.is_keyframe, decoder, fps, aspect, timed, time.monotonic(), held)
             if container.format.name == "hls":  # it comes seconds at a time, of which most would be dropped
                 time.sleep(0.95 / fps)
 

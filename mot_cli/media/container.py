@@ -13,6 +13,7 @@ from av.video.stream import VideoStream
 from ..core.errors import MotError
 from ..core.spans import ASSUMED_FPS
 from .fragments import Mended, broken_links
+from .transport import is_unbroken
 
 EARLIEST_YEAR = 2001  # a camera whose clock was never set starts in 1904, 1970 or 2000
 MAX_FPS = 240  # a stream that states more has given its clock's rate
@@ -86,17 +87,20 @@ def stated_seconds(container: InputContainer, stream: VideoStream) -> float:
 
 def packets(container: InputContainer, stream: VideoStream) -> Iterator[tuple[av.Packet, bool]]:
     """The video's packets, each with whether damage had to be passed over to find it."""
-    if format_of(container) != "avi":
-        yield from ((packet, skipped > 0) for packet, skipped in _found(container, stream))
-        return
-    ticks_a_byte, unseen = None, 0.0
+    kind, ticks_a_byte, unseen = format_of(container), None, 0.0
+    period, last_dts, last_place = 1 / frame_rate(container, stream) / float(stream.time_base or 1), None, None
     for packet, skipped in _found(container, stream):
-        if skipped:
-            ticks_a_byte = _unseen_ticks_a_byte(Path(container.name)) if ticks_a_byte is None else ticks_a_byte
-            unseen += skipped * ticks_a_byte
-        if unseen and packet.dts is not None:
-            packet.pts = packet.dts = packet.dts + round(unseen)
-        yield packet, bool(skipped and ticks_a_byte)
+        if kind == "avi":
+            if skipped:
+                ticks_a_byte = _unseen_ticks_a_byte(Path(container.name)) if ticks_a_byte is None else ticks_a_byte
+                unseen, skipped = unseen + skipped * ticks_a_byte, bool(ticks_a_byte)
+            if unseen and packet.dts is not None:
+                packet.pts = packet.dts = packet.dts + round(unseen)
+        elif kind == "mpegts" and (dts := packet.dts) is not None and (place := packet.pos) is not None:
+            if last_dts is not None and last_place is not None and dts - last_dts > 1.5 * period:
+                skipped += not is_unbroken(container.name, stream.id, last_place, place)
+            last_dts, last_place = dts, place
+        yield packet, skipped > 0
 
 
 def _found(container: InputContainer, stream: VideoStream) -> Iterator[tuple[av.Packet, int]]:

@@ -163,7 +163,9 @@ class Stream:
             for decoded in [] if behind else _pictures(arrival):
                 number += 1
                 own = shown_size(decoded, arrival.pixel_aspect)
-                seconds = clock.read(decoded.time if arrival.timed else None, arrival.clock, arrival.decoder)
+                seconds = clock.read(
+                    decoded.time if arrival.timed else None, arrival.clock, arrival.decoder, arrival.held
+                )
                 frame = LiveFrame(number, seconds, decoded, clock.utc, self.size if size else own)
                 if size is None:
                     self.first, self.fps = frame, self._given_fps or arrival.fps

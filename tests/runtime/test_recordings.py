@@ -2,6 +2,7 @@
 
 import random
 from fractions import Fraction
+from itertools import product
 from pathlib import Path
 
 import av
@@ -139,12 +140,13 @@ def test_a_pause_is_no_loss(form):
     assert [frame.timestamp for frame in found] == pytest.approx(np.array(times) / 1000)
 
 
-@pytest.mark.parametrize("harm", ["zeros", "noise", "removed"])
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("form", "harm"),
+    # Once bytes are removed from an MP4, its index points beside every later frame, and no player shows them.
+    [*product(FORMS, ["zeros", "noise"]), *((form, "removed") for form in FORMS if FORMS[form][0] != "a.mp4")],
+)
 def test_frames_after_damage_keep_their_numbers_and_times(form, harm):
     path = clip(form)
-    if harm == "removed" and path.suffix == ".mp4":
-        return  # its index would then point beside every later frame, and no player shows them
     whole, data = frames(path), path.read_bytes()
     start, size = (int(len(data) * share) // 188 * 188 for share in (0.4, 0.12))
     filling = {"zeros": bytes(size), "noise": random.Random(0).randbytes(size), "removed": b""}[harm]
@@ -156,6 +158,16 @@ def test_frames_after_damage_keep_their_numbers_and_times(form, harm):
     source = open_source(locate(path))
     for frame in (found[10], found[85], *source.frames((88, 90)), *source.some([95])):
         np.testing.assert_array_equal(frame.image(), whole[frame.number - 1].image())
+
+
+def test_a_frame_that_a_transport_stream_has_lost_whole_is_no_pause():
+    path = clip("ts", 30, size=(16, 16))
+    with av.open(path) as container:
+        places = [packet.pos for packet in container.demux() if packet.size]
+    path.write_bytes(path.read_bytes()[: places[13]] + path.read_bytes()[places[14] :])
+    found = frames(path)
+    assert 27 <= len(found) < found[-1].number == 30
+    assert [frame.timestamp for frame in found] == pytest.approx([(frame.number - 1) / 10 for frame in found])
 
 
 def test_damage_at_the_start_costs_only_the_first_frames():
