@@ -4,6 +4,7 @@ Only JSON, arrays and graphs are read. Python files in the folder, and `auto_map
 """
 
 import json
+import math
 import shlex
 from collections import Counter
 from collections.abc import Mapping
@@ -187,6 +188,8 @@ def _names(config: Settings) -> dict[int, str]:
     labels = {int(index): str(name) for index, name in (config.get("id2label") or {}).items()}
     if all(name == f"LABEL_{index}" for index, name in labels.items()):
         return {}
+    if gap := next((str(index) for index in range(len(labels)) if index not in labels), None):
+        raise ValueError(f"id2label has no name for class {gap}")
     uses = Counter(labels.values())
     return {index: name if uses[name] == 1 else f"{name} {index}" for index, name in sorted(labels.items())}
 
@@ -209,10 +212,16 @@ def _preprocess(settings: Settings, model: "onnx.ModelProto") -> tuple[Preproces
     unit = 1 / settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
     mean, std = settings.get("image_mean") or IMAGENET_MEAN, settings.get("image_std") or IMAGENET_STD
     mean, std = (mean, std) if settings.get("do_normalize", True) else (0, 1)
-    mean, std = (
-        tuple(round(value * unit, 4) for value in (values if isinstance(values, list | tuple) else [values] * 3))
-        for values in (mean, std)
-    )
-    if (len(mean), len(std)) != (3, 3) or not min(width, height, *std) > 0:
-        raise ValueError("it needs a size, three means and three positive deviations")
+    mean, std = _channels(mean, unit, "image_mean"), _channels(std, unit, "image_std")
+    if min(width, height, *std) <= 0:
+        raise ValueError("it needs a positive size and positive deviations")
     return Preprocess(width, height, "rgb", mean, std, "stretch"), not size.get("height")
+
+
+def _channels(given: object, unit: float, key: str) -> tuple[float, ...]:
+    """One number or three, as three on the 0-255 scale."""
+    values = given if isinstance(given, list | tuple) else [given] * 3
+    numbers = [value for value in values if isinstance(value, int | float) and math.isfinite(value * unit)]
+    if not len(values) == len(numbers) == 3:
+        raise ValueError(f"{key} must be one number or three")
+    return tuple(round(value * unit, 4) for value in numbers)

@@ -106,6 +106,8 @@ def test_an_export_of_any_architecture_is_read_without_its_mask():
         ("config.json", '{"model_type": "detr", "encoder_attention_heads": 3}', "among 3 heads"),
         ("config.json", '{"model_type": "detr", "backbone": "resnext50_32x4d"}', "this form of DETR"),
         ("config.json", '{"model_type": "detr", "id2label": ["person"]}', "config.json: cannot be read"),
+        ("config.json", '{"model_type": "detr", "id2label": {"1": "person"}}', "no name for class 0"),
+        ("preprocessor_config.json", '{"image_mean": [NaN, 0, 0]}', "image_mean must be one number or three"),
         ("preprocessor_config.json", '{"image_std": [1, 0, 1]}', "positive deviations"),
     ],
 )
