@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from board_graphs import build_of, frames, using
 from board_setups import FRAMES, assert_same_tracks, installed, old_python, run
+from mot_plugins.targets import device
 from mot_plugins.targets.jetson import Jetson, JetsonOptions
 from mot_plugins.targets.jetson.boards import BOARDS, tensorrt_of
 
 import mot_cli
-from mot_cli.api import Model, MotError
+from mot_cli.api import Model, MotError, Preprocess
 from mot_cli.api.engines import open_engine
 from mot_cli.api.graph import Graph
 
@@ -95,16 +96,58 @@ def test_a_fault_on_the_board_is_one_error(board, variable, value, message, tmp_
     assert "Traceback" not in capfd.readouterr().err
 
 
+@pytest.fixture
+def fault(board, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOCK_FAULT_FILE", str(tmp_path / "fault"))
+    return tmp_path / "fault"
+
+
+@pytest.mark.parametrize("kind", ["zeros", "stale", "nan"])
+def test_a_device_that_fails_in_silence_stops_the_run_at_that_frame_and_starts_no_other(fault, kind, tmp_path):
+    engine, (*before, after) = opened(tmp_path)()["main"], frames(4)
+    for tensor in before:
+        assert_right(engine, tensor)
+    fault.write_text(kind)
+    with pytest.raises(MotError, match="no longer gives the output that it gave for a test picture"):
+        engine(after)
+    with pytest.raises(MotError, match="the same output for different pictures, or no numbers"):
+        opened(tmp_path)
+
+
+def test_plausible_but_wrong_outputs_are_found_by_the_next_regular_test(fault, tmp_path, monkeypatch):
+    monkeypatch.setattr(device, "CHECK_SECONDS", 0)
+    engine, (first, second) = opened(tmp_path)()["main"], frames(2)
+    assert_right(engine, first)
+    fault.write_text("wrong")
+    with pytest.raises(MotError, match="no longer gives"):
+        engine(second)
+
+
+def test_a_frozen_camera_and_a_blank_output_are_no_fault():
+    calls = []
+
+    def dim(tensor):
+        calls.append(tensor)
+        return [np.maximum(tensor - 20, 0)]
+
+    engine = device.CheckedEngine(dim, (1, 3, 8, 8), Preprocess(8, 8), lanes=4)
+    for _ in range(50):
+        assert engine(np.full((1, 3, 8, 8), 50, np.float32))[0].all()
+    assert len(calls) == 2 + 50
+    for level in range(20):
+        assert not engine(np.full((1, 3, 8, 8), level, np.float32))[0].any()
+
+
 def test_the_engine_process_ends_with_the_runtime_and_no_sooner(board, tmp_path):
     engines = opened(tmp_path)
-    process = engines.__self__.process
+    process = engines()["main"].engine.func.__self__.process
     process.send_signal(signal.SIGINT)
     assert_right(engines()["main"], frames()[0])
     del engines
     assert process.poll() == 0
 
     engines = opened(tmp_path)
-    engines.__self__.process.kill()
+    engines()["main"].engine.func.__self__.process.kill()
     for tensor in frames():
         with pytest.raises(MotError, match="was killed, as happens when memory runs out"):
             engines()["main"](tensor)
@@ -166,7 +209,7 @@ def test_a_quantized_model_goes_as_fp16_to_a_nano_and_as_qdq_to_an_orin(board, m
         target.engines(Path("orin"), model, facts)
     monkeypatch.delenv("MOCK_FAULT")
     target.engines(Path("orin"), model, facts)
-    assert "in INT8" in target.description
+    assert "in INT8" in target.process.description
 
 
 def test_from_an_empty_folder_it_gives_the_hosts_tracks_with_python_36_behind_it(yolox, pets, cuda, tmp_path):

@@ -2,19 +2,20 @@
 
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from mot_cli.api import Build, Built, Int8Rules, Model, MotError, Target, hookimpl, option
 from mot_cli.api.install import provide_python
 from mot_cli.runtime.target import ARM_ONNXRUNTIME
 
+from ..device import DeviceFacts, DeviceTarget
 from .boards import BOARDS, tensorrt_of
 
 if TYPE_CHECKING:
-    from mot_cli.api.arrays import Tensor
+    from mot_cli.api.device import EngineProcess
 
 HERE = Path(__file__).parent
 BOARD_PYTHON = "/usr/bin/python3"  # the only one that JetPack's TensorRT is built for
@@ -31,21 +32,17 @@ class JetsonOptions:
     )
 
 
-class Jetson(Target):
+class Jetson(DeviceTarget):
     """TensorRT on a Jetson Nano, TX2, Xavier or Orin."""
 
     Options = JetsonOptions
+    options: JetsonOptions
     int8 = Int8Rules(symmetric=True, mixed=True)
-    can_simulate = True
-    bundle_modules = ("mot_cli.api.device", "mot_cli.api.install")
-    description = ""
-    """What the engines run on, once they are open."""
-    remarks: tuple[str, ...] = ()
-    """What `choose` has to say in the summary."""
 
     def choose(self, model: Model, latency: Callable[[Model], float]) -> Model:
         from mot_cli.api.quantization import requantize
 
+        model.check_changeable("lowered for the Jetson")
         board, wanted = BOARDS[self.options.board], self.options.precision
         tensorrt_of(board, self.options.jetpack)
         if wanted == "int8" and not board.int8:
@@ -83,7 +80,7 @@ class Jetson(Target):
             max_error=lowered.max_error,
         )
 
-    def present(self, folder: Path, facts: Mapping[str, Any]) -> bool:
+    def present(self, folder: Path, facts: Mapping[str, object]) -> bool:
         from mot_cli.api.device import engine_python
 
         probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('tensorrt'))"
@@ -92,17 +89,12 @@ class Jetson(Target):
         except OSError:
             return False
 
-    def engines(self, folder: Path, model: Model, facts: Mapping[str, Any]) -> Callable[[], Mapping[str, Any]]:
+    def start(self, folder: Path, facts: DeviceFacts) -> "EngineProcess":
         from mot_cli.api.device import EngineProcess, engine_python
 
         python, backend = (sys.executable, "stand_in.py") if self.simulate else (BOARD_PYTHON, "gpu.py")
         settings = {"precision": facts["precision"], "engines": str(folder.absolute() / ENGINES)}
-        process = EngineProcess([engine_python(python)], HERE / "backends" / backend, folder, facts["graphs"], settings)
-        self.description = process.description
-        return process.engines
-
-    def selftest(self, folder: Path, tensors: "Sequence[Tensor]", facts: Mapping[str, Any]) -> Sequence[str]:
-        return [f"ran on {self.description}"] if self.description else []
+        return EngineProcess([engine_python(python)], HERE / "backends" / backend, folder, facts["graphs"], settings)
 
 
 @hookimpl

@@ -5,16 +5,17 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mot_cli.api import Build, Built, Model, MotError, Need, Target, hookimpl, option
 from mot_cli.api.install import provide_python
 from mot_cli.runtime.target import ARM_ONNXRUNTIME
 
+from ..device import DeviceFacts, DeviceTarget
 from .checker import SETUP, compile_graph, has_compiler
 
 if TYPE_CHECKING:
-    from mot_cli.api.arrays import Tensor
+    from mot_cli.api.device import EngineProcess
 
 HERE = Path(__file__).parent
 USB_DEVICES, MOVIDIUS = Path("/sys/bus/usb/devices"), "03e7"
@@ -37,22 +38,19 @@ class Ncs2Options:
     check_with: str | None = option(None, "A Python with the MYRIAD compiler, to try the graph on; see mot doctor.")
 
 
-class Ncs2(Target):
+class Ncs2(DeviceTarget):
     """The Intel Neural Compute Stick 2, in FP16 on OpenVINO 2022.3."""
 
     Options = Ncs2Options
-    can_simulate = True
-    bundle_modules = ("mot_cli.api.device", "mot_cli.api.install")
-    description = ""
-    """What the engines run on, once they are open."""
-    remarks: tuple[str, ...] = ()
-    """What `choose` has to say in the summary."""
+    options: Ncs2Options
+    lanes = LANES
 
     def needs(self) -> Sequence[Need]:
         python = self.options.check_with or "~/myriad/bin/python"
         return [Need("check graphs with the MYRIAD compiler", python if has_compiler(python) else None, SETUP)]
 
     def choose(self, model: Model, latency: Callable[[Model], float]) -> Model:
+        model.check_changeable("lowered for the NCS2")
         if self.options.check_with and not has_compiler(self.options.check_with):
             raise MotError(f"{self.options.check_with} is not a Python with the MYRIAD compiler; to make one: {SETUP}")
         if model.precision != "float":
@@ -78,10 +76,10 @@ class Ncs2(Target):
             max_error=lowered.max_error,
         )
 
-    def present(self, folder: Path, facts: Mapping[str, Any]) -> bool:
+    def present(self, folder: Path, facts: Mapping[str, object]) -> bool:
         return any(path.read_text().strip() == MOVIDIUS for path in USB_DEVICES.glob("*/idVendor"))
 
-    def engines(self, folder: Path, model: Model, facts: Mapping[str, Any]) -> Callable[[], Mapping[str, Any]]:
+    def start(self, folder: Path, facts: DeviceFacts) -> "EngineProcess":
         from mot_cli.api.device import EngineProcess, engine_python
 
         python = [engine_python(sys.executable)]
@@ -91,12 +89,7 @@ class Ncs2(Target):
             chosen = engine_python(sys.executable if has_ours else "/usr/bin/python3")
             python = ["bash", "-c", _IN_ARCHIVE, str(archive / "setupvars.sh"), chosen]
         settings = {"device": "CPU" if self.simulate else "MYRIAD"}
-        process = EngineProcess(python, HERE / "backends/stick.py", folder, facts["graphs"], settings, LANES)
-        self.description = process.description
-        return process.engines
-
-    def selftest(self, folder: Path, tensors: "Sequence[Tensor]", facts: Mapping[str, Any]) -> Sequence[str]:
-        return [f"ran on {self.description}"] if self.description else []
+        return EngineProcess(python, HERE / "backends/stick.py", folder, facts["graphs"], settings, LANES)
 
 
 @hookimpl

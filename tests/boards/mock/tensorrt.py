@@ -7,6 +7,7 @@ release lacks or deprecates is absent, and failures are return values, as they a
 import ctypes
 import enum
 import os
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -14,6 +15,7 @@ import onnxruntime
 __version__ = os.environ["MOCK_TENSORRT"]
 _RELEASE = tuple(map(int, __version__.split(".")[:2]))
 _FAULT = os.environ.get("MOCK_FAULT")
+_FAULT_FILE = os.environ.get("MOCK_FAULT_FILE", "")  # once it exists, it names a fault that gives no error
 _cuda = ctypes.CDLL("libcudart.so.10.2")
 _cuda.cudaMemcpy.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
@@ -128,6 +130,10 @@ class _Context:
             os.abort()
         source = np.empty(self._session.get_inputs()[0].shape, np.float32)
         status = _cuda.cudaMemcpy(source.ctypes.data, bindings[0], source.nbytes, 2)
+        silent = Path(_FAULT_FILE).read_text() if Path(_FAULT_FILE).is_file() else ""
         for index, result in enumerate(self._session.run(self._names[1:], {self._names[0]: source}), 1):
+            if silent == "stale":
+                continue
+            result = result * {"": 1, "zeros": 0, "nan": np.nan, "wrong": -1}[silent]
             status |= _cuda.cudaMemcpy(bindings[index], result.ctypes.data, result.nbytes, 1)
         return not status and _FAULT != "run"
