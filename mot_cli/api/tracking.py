@@ -17,7 +17,7 @@ from ..tracking.kalman import (
     start_axis,
 )
 from ..tracking.overlap import Floats, Indices, Pairs, iou, overlaps, touching
-from ..tracking.tracker import KernelTracker, Tracker, settings_of
+from ..tracking.tracker import KernelTracker, Settings, Tracker, settings_of
 from ..tracking.tracks import (
     AXIS_H,
     AXIS_W,
@@ -78,6 +78,7 @@ __all__ = [
     "Indices",
     "KernelTracker",
     "Pairs",
+    "Settings",
     "Tracker",
     "age",
     "assign",

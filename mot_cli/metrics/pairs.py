@@ -4,7 +4,6 @@ import csv
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,7 +94,7 @@ def count_pairs(
     return PairCounts(int((true_part >= 0).sum()), int((found_part >= 0).sum()), np.array(matches))
 
 
-def _excusing(truth: Truth, rows: NDArray[Any]) -> Truth:
+def _excusing(truth: Truth, rows: NDArray[np.bool_] | NDArray[np.int64]) -> Truth:
     """With those of some rows that are scored as distractors."""
     scored = truth.scored.copy()
     scored[rows] = False

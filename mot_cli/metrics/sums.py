@@ -57,7 +57,7 @@ class Counts:
         counts |= {"IDFN": self.truth - self.identity_matches}
         return {name: 100 * float(share) for name, share in shares.items()} | counts
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return vars(self) | {"hota": self.hota.tolist()}
 
     @classmethod
@@ -75,7 +75,7 @@ class PairCounts:
     def __add__(self, other: "PairCounts") -> "PairCounts":
         return PairCounts(self.truth + other.truth, self.found + other.found, self.matches + other.matches)
 
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, float | list[float]]:
         """Each curve, and the area under it: 0.8 at most, since the thresholds span no more."""
         curves = {
             "precision": self.matches / max(1, self.found),
@@ -86,7 +86,7 @@ class PairCounts:
         areas = {f"{name}_AUC": float(steps @ (each[1:] + each[:-1]) / 2) for name, each in curves.items()}  # Eq. 23
         return areas | {"IoU": THRESHOLDS.tolist()} | {name: each.tolist() for name, each in curves.items()}
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return vars(self) | {"matches": self.matches.tolist()}
 
     @classmethod

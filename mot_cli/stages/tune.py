@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..contracts import registry
 from ..core.errors import MotError
@@ -25,6 +25,8 @@ from ..workspace import fingerprint
 from ..workspace.context import Context
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from ..core.table import Table
     from ..metrics.tracking import Scorer
 
@@ -43,7 +45,7 @@ class Case:
     """The folder that it lies in. Each group counts equally, whatever its size."""
     detections: "Table"
     scorer: "Scorer"
-    key: Mapping[str, Any]
+    key: Mapping[str, object]
 
     def between(self, first: int, last: int) -> "Case":
         from ..metrics.tracking import Scorer
@@ -51,7 +53,9 @@ class Case:
         part, scorer = self.detections.between(first, last), Scorer(self.scorer.truth.between(first, last))
         return replace(self, name=f"{self.name} {first}:{last}", detections=part, scorer=scorer)
 
-    def track(self, tracker: str, values: Mapping[str, Any], motion: Mapping[int, Any] | None = None) -> "Table":
+    def track(
+        self, tracker: str, values: Mapping[str, object], motion: "Mapping[int, ArrayLike] | None" = None
+    ) -> "Table":
         from ..tracking.replay import replay
 
         return replay(registry.create_tracker(tracker, self.detections.fps or 0, **values), self.detections, motion)
@@ -62,7 +66,7 @@ class Tuned:
     """The options that were found, and HOTA with the starting options (`before`) and with these (`after`)."""
 
     tracker: str
-    options: dict[str, Any]
+    options: dict[str, object]
     searched: list[str]
     held_out: list[str]
     searched_before: float
@@ -94,7 +98,7 @@ def tune(
     trials: int = TRIALS,
     rules: str | None = None,
     context: Context | None = None,
-    **fixed: Any,
+    **fixed: object,
 ) -> Tuned:
     """Tune on sequences with gt/gt.txt: `sources` with their det/det.txt, or `records` from `detect`.
 
@@ -117,8 +121,8 @@ def tune(
     places = [sources] if isinstance(sources, str | PathLike) else sources
     searched, held_out = _split(read_cases(places, upstream, rules, context))
 
-    def compute() -> dict[str, Any]:
-        found = search(name, searched, space, values, trials, context.seed, from_current=True)
+    def compute() -> dict[str, object]:
+        found: dict[str, object] = dict(search(name, searched, space, values, trials, context.seed, from_current=True))
         scores = [mean_hota(name, each, cases) for cases in (searched, held_out) for each in (values, values | found)]
         names = [case.name for case in searched], [case.name for case in held_out]
         return {"tuned": asdict(Tuned(name, found, *names, *scores))}
@@ -144,11 +148,11 @@ def search(
     tracker: str,
     cases: Sequence[Case],
     space: Mapping[str, Option],
-    values: Mapping[str, Any],
+    values: Mapping[str, object],
     trials: int,
     seed: int,
     from_current: bool,
-) -> dict[str, Any]:
+) -> Mapping[str, float]:
     """Values for the options in `space`, by Optuna's TPE. Without `from_current` it knows only their ranges."""
     import optuna
 
@@ -157,12 +161,10 @@ def search(
     ranges = {key: field.search for key, field in space.items() if field.search}
     current = {key: values.get(key, field.default) for key, field in space.items()}
     if from_current:
-        inside = (
-            key for key, (low, high) in ranges.items() if current[key] is not None and low <= current[key] <= high
-        )
-        study.enqueue_trial({key: current[key] for key in inside})
+        numbers = {key: value for key, value in current.items() if isinstance(value, int | float)}
+        study.enqueue_trial({key: value for key, value in numbers.items() if ranges[key][0] <= value <= ranges[key][1]})
 
-    def score(found: Mapping[str, Any]) -> float:
+    def score(found: Mapping[str, object]) -> float:
         return mean_hota(tracker, {**values, **found}, cases)
 
     results = []
@@ -180,7 +182,7 @@ def search(
     return middle if score(middle) >= results[0][0] else best[0][1]
 
 
-def mean_hota(tracker: str, values: Mapping[str, Any], cases: Iterable[Case]) -> float:
+def mean_hota(tracker: str, values: Mapping[str, object], cases: Iterable[Case]) -> float:
     """The mean over the groups of each one's combined HOTA."""
     from ..metrics.sums import Counts
 
@@ -255,7 +257,7 @@ def _split(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     return searched, held_out
 
 
-def _rounded(field: Option, value: float) -> Any:
+def _rounded(field: Option, value: float) -> float:
     """A value of the option's type that is short to write and lies in its range."""
     low, high = field.search or (value, value)
     return field.kind(min(max(float(f"{value:.{DIGITS}g}") if field.kind is float else round(value), low), high))

@@ -1,13 +1,13 @@
 """What holds for any binder."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pytest
 
 from ..contracts.registry import create_binder
 from ..core.arrays import CLASS, DETECTION, ID, TrackRows
+from ..tracking.overlap import Floats
 from .common import PluginChecks
 
 FPS = 25
@@ -21,7 +21,7 @@ def head(x: float, track: float, detection: int = 0) -> list[float]:
     return [x + 12, 103, x + 28, 121, track, 0.8, 1, detection]
 
 
-def random_frames(seed: int) -> Iterator[tuple[int, TrackRows, Any]]:
+def random_frames(seed: int) -> Iterator[tuple[int, TrackRows, Floats]]:
     """Tracks that come, go, jump and are predicted, in three classes that reuse each other's ids."""
     random = np.random.default_rng(seed)
     places = random.uniform(0, 200, (3, 8))
@@ -63,7 +63,7 @@ class BinderChecks(PluginChecks):
 
     def test_unsound_boxes_and_embeddings_do_no_harm(self, name: str) -> None:
         binder = create_binder(name)
-        rows = [body(0, 1, 0), head(0, 2, 1), body(np.nan, 3, 2), [5, 5, 5, 5, 4, 1, 1, 2]]
+        rows = [body(0, 1, 0), head(0, 2, 1), body(np.nan, 3, 2), [5.0, 5, 5, 5, 4, 1, 1, 2]]
         for vectors in (np.ones((3, 2)), np.zeros((3, 2)), np.full((3, 2), np.inf), np.ones((3, 2))):
             ids = binder.update(rows, embeddings=vectors)[:, ID]
         assert ids.tolist() == [1, 1]

@@ -13,6 +13,7 @@ import pytest
 
 from ..contracts import registry
 from ..core import options
+from ..core.files import Place
 
 HEAVY = ("onnx", "torch")
 SCENE_FRAMES = 40
@@ -42,7 +43,7 @@ class PluginChecks:
         isolate(tmp_path, monkeypatch)
 
     @pytest.fixture
-    def model(self) -> Any:
+    def model(self) -> Place:
         """Anything that `--model` takes. Override it, and `footage`, to check with your own."""
         return "starter"
 

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from ..contracts import registry
 from ..contracts.detector import MIN_SCORE
 from ..core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, Boxes, Image
+from ..core.files import Place
 from ..core.model import Model
 from ..engines.selection import REFERENCE, fastest_engines
 from ..media.location import locate
@@ -24,7 +24,7 @@ from .targets import check_bundle
 FRAMES = 4
 
 
-def load(model: Any) -> Model:
+def load(model: Place) -> Model:
     context = Context()
     return models.load(models.require(model, None, context), context)
 
@@ -45,7 +45,7 @@ class DetectorChecks(PluginChecks):
 
     kind = "detector"
 
-    def test_its_boxes_are_sound_and_best_first(self, name: str, model: Any, footage: Path) -> None:
+    def test_its_boxes_are_sound_and_best_first(self, name: str, model: Place, footage: Path) -> None:
         loaded = load(model)
         assert loaded.detector == name, "the model fixture gives another family's model"
         found = boxes_in(loaded, footage)
@@ -57,15 +57,15 @@ class DetectorChecks(PluginChecks):
             assert (np.diff([1, *boxes[:, BOX_SCORE], MIN_SCORE - 1e-6]) <= 0).all()
             assert set(boxes[:, BOX_CLASS]) <= set(range(len(loaded.classes)))
 
-    def test_a_higher_threshold_only_drops_boxes(self, name: str, model: Any, footage: Path) -> None:
+    def test_a_higher_threshold_only_drops_boxes(self, name: str, model: Place, footage: Path) -> None:
         for low, high in zip(boxes_in(load(model), footage), boxes_in(load(model), footage, 0.5), strict=True):
             np.testing.assert_allclose(high, low[low[:, BOX_SCORE] >= 0.5], atol=1e-3)
 
-    def test_threads_and_a_saved_file_give_the_same_boxes(self, name: str, model: Any, footage: Path) -> None:
+    def test_threads_and_a_saved_file_give_the_same_boxes(self, name: str, model: Place, footage: Path) -> None:
         saved = Model.from_bytes(load(model).to_bytes())
         np.testing.assert_equal(boxes_in(saved, footage, threads=FRAMES), boxes_in(load(model), footage))
 
-    def test_a_resized_model_holds_the_size_and_runs(self, name: str, model: Any, footage: Path) -> None:
+    def test_a_resized_model_holds_the_size_and_runs(self, name: str, model: Place, footage: Path) -> None:
         loaded = load(model)
         width, height = loaded.preprocess.width + 37, loaded.preprocess.height + 5
         if (resized := registry.load("detector", name).resize(loaded, width, height)) is None:
@@ -74,7 +74,7 @@ class DetectorChecks(PluginChecks):
         assert resized.preprocess.height >= height
         assert any(map(len, boxes_in(resized, footage)))
 
-    def test_it_works_in_a_bundle(self, name: str, model: Any, footage: Path) -> None:
+    def test_it_works_in_a_bundle(self, name: str, model: Place, footage: Path) -> None:
         check_bundle(model, footage, "cpu", {})
 
 
@@ -84,7 +84,7 @@ class CompressorChecks(PluginChecks):
     kind = "compressor"
 
     def test_it_gives_another_model_that_runs_and_the_same_one_again(
-        self, name: str, model: Any, footage: Path
+        self, name: str, model: Place, footage: Path
     ) -> None:
         run = partial(compress, name, model=model, data=footage, enforce=False, **self.options)
         digest = run()["model"]

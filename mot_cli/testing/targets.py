@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..contracts import registry
+from ..core.files import Place
 from ..stages.compress import compress
 from ..stages.deploy import deploy
 from ..stages.track import track
@@ -18,7 +19,7 @@ FRAMES = "1:6"
 PIXELS = 2
 
 
-def check_bundle(model: Any, footage: Path, target: str, options: Mapping[str, Any]) -> None:
+def check_bundle(model: Place, footage: Path, target: str, options: Mapping[str, Any]) -> None:
     """A bundle passes its selftest, and gives the host's tracks. A device is simulated."""
     deploy(track(source=footage, frames=FRAMES, model=model, output="host.txt"), target=target, output="out", **options)
     assert {"README.md", "install", "manifest.json", "run", "selftest"} <= {path.name for path in Path("out").iterdir()}
@@ -44,8 +45,10 @@ class TargetChecks(PluginChecks):
     quantized: ClassVar[bool] = False
     """Whether to give it an INT8 model."""
 
-    def test_its_bundle_checks_itself_and_gives_the_hosts_tracks(self, name: str, model: Any, footage: Path) -> None:
+    def test_its_bundle_checks_itself_and_gives_the_hosts_tracks(self, name: str, model: Place, footage: Path) -> None:
         if self.quantized:
-            model = compress("quantize", model=model, data=footage, target=name, method="ptq", images=4, enforce=False)
-            model = model["model"]
+            quantized = compress(
+                "quantize", model=model, data=footage, target=name, method="ptq", images=4, enforce=False
+            )
+            model = quantized["model"]
         check_bundle(model, footage, name, self.options)

@@ -3,18 +3,19 @@
 import gc
 import tracemalloc
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pytest
+from numpy.typing import ArrayLike
 
 from ..contracts.registry import create_tracker
 from ..core.arrays import CLASS, DETECTION, FRAME, ID, SCORE, X1, X2, Y1, Y2, TrackRows
 from ..core.table import Table, detection_rows, stack
 from ..tracking.replay import replay
+from ..tracking.tracker import Tracker
 from .common import PluginChecks
 
-NOBODY: Any = np.empty((0, 6))
+NOBODY: list[list[float]] = []
 LONG = 30  # seconds: no tracker waits this long
 
 
@@ -24,7 +25,7 @@ def person(
     return [x, y, x + width, y + height, score, kind]
 
 
-def run(tracker: Any, frames: Iterable[Any]) -> list[TrackRows]:
+def run(tracker: Tracker, frames: Iterable[ArrayLike]) -> list[TrackRows]:
     return [tracker.update(boxes) for boxes in frames]
 
 
@@ -103,7 +104,7 @@ class TrackerChecks(PluginChecks):
         shrinking = [[person(500 - size / 4, 500 - size / 2, size / 2, size)] for size in range(300, 50, -10)]
         outputs = run(tracker, shrinking)
         if by_timestamp:
-            outputs.append(tracker.update(shrinking[-1], timestamp=tracker.time + 0.9))
+            outputs.append(tracker.update(shrinking[-1], timestamp=(tracker.time or 0.0) + 0.9))
         else:
             outputs += run(tracker, [NOBODY] * 27)
         outputs += run(tracker, shrinking[-1:] * 10)

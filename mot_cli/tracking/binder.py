@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,7 @@ class Binder(Clocked):
 
     Options: ClassVar[type] = BinderOptions
 
-    def __init__(self, options: Any, classes: Sequence[str], fps: float = 30) -> None:
+    def __init__(self, options: BinderOptions, classes: Sequence[str], fps: float = 30) -> None:
         super().__init__(fps)
         self.options = options
         self.body, self.part = paired_classes(classes, options.body, options.part)

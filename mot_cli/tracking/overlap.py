@@ -4,7 +4,7 @@ Every function takes C-ordered float64 rows whose first four columns are a box: 
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -82,7 +82,7 @@ def _compare_all(a: Floats, b: Floats, pairs: Pairs) -> int:
     for i in range(len(a)):
         x1, y1, x2, y2 = a[i, X1], a[i, Y1], a[i, X2], a[i, Y2]
         for first in range(0, padded, _WORD):
-            hits: Any = 0
+            hits = np.int64(0)
             for bit in range(min(_WORD, padded - first)):
                 k = np.uint64(first + bit)  # unsigned: a check for negative indices would stop vectorization
                 hit = (edges[X1, k] < x2) & (edges[X2, k] > x1) & (edges[Y1, k] < y2) & (edges[Y2, k] > y1)

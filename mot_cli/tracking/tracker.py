@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from functools import cache
 from numbers import Real
-from typing import Any, ClassVar, Protocol, cast
+from typing import ClassVar, Protocol, TypeAlias, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..contracts.plugin import Plugin
 from ..core.arrays import BOX_CLASS, BOX_SCORE, MAX_BOXES_PER_FRAME, Image, TrackRows
@@ -23,6 +23,9 @@ _FORGOTTEN_AFTER = 60.0  # seconds
 # Callers load a tracker's kernels with an empty frame or two. More than these show a scene that really was empty,
 # whose first box may be a false alarm and must not be trusted at once, as those of a first frame are.
 TRIAL_FRAMES = 3
+
+Settings: TypeAlias = NDArray[np.void]
+"""For a kernel: `settings[0]` has a plugin's numeric and boolean options as float attributes."""
 
 
 class Detections(Protocol):
@@ -68,9 +71,10 @@ class Tracker(Clocked):
     uses_motion: ClassVar[bool] = False
     """Whether it follows the camera. With a true option `camera_motion`, motion is also estimated from frames."""
 
-    def __init__(self, options: Any, fps: float = 30) -> None:
+    def __init__(self, options: object, fps: float = 30) -> None:
         super().__init__(fps)
         self.options = options
+        """A subclass gives them their type by annotating `options`."""
         self.motion: Floats | None = None
         """During `step`: the 2x3 affine from the last frame to this one, if known and `uses_motion`."""
         self.frame: Image | None = None
@@ -181,7 +185,7 @@ class KernelTracker(Tracker):
     track_columns: ClassVar[int] = TRACK_COLUMNS
     scene_fields: ClassVar[int] = SCENE_FIELDS
 
-    def __init__(self, options: Any, fps: float = 30) -> None:
+    def __init__(self, options: object, fps: float = 30) -> None:
         super().__init__(options, fps)
         self.tracks = np.empty((0, self.track_columns))
         self.scene = np.zeros(self.scene_fields)
@@ -213,9 +217,10 @@ class KernelTracker(Tracker):
         return self.motion
 
 
-def settings_of(options: Any) -> Any:
-    """For a kernel: an array whose one record has the numeric and boolean options as float attributes."""
-    layout = _settings_layout(options.__class__)
+def settings_of(options: object) -> Settings:
+    """The options in the form that a kernel takes."""
+    kind: type = type(options)
+    layout = _settings_layout(kind)
     return np.array([tuple(getattr(options, name) for name in layout.names or ())], layout)
 
 

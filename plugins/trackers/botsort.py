@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from mot_cli.api.tracking import (
     Indices,
     KernelTracker,
     Pairs,
+    Settings,
     Tracker,
     age,
     candidates,
@@ -64,7 +65,7 @@ TEMPLATE_HITS, TEMPLATE = TRACK_COLUMNS, TRACK_COLUMNS + 1
 
 
 @dataclass(frozen=True)
-class Options(bytetrack.Options):
+class BotSortOptions(bytetrack.Options):
     camera_motion: bool = option(False, "estimate the camera's motion from the frames")
     embedder: Path | None = option(None, "an ONNX model from RGB crops to appearance vectors")  # noqa: RUF009
     embedder_pixels: Literal["imagenet", "0-1", "0-255"] = option("imagenet", "the scaling that the embedder expects")
@@ -72,7 +73,7 @@ class Options(bytetrack.Options):
 
 
 @kernel
-def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Any) -> tuple[Floats, TrackRows]:
+def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Settings) -> tuple[Floats, TrackRows]:
     """A frame on boxes alone. Appearance comes between the two halves."""
     tracks, detections, pairs, ious = propose(tracks, boxes, motion, scene, settings)
     return decide(tracks, detections, pairs, ious, np.empty(0, np.float64), scene, settings)
@@ -80,7 +81,7 @@ def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings:
 
 @kernel
 def propose(
-    tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Any
+    tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Settings
 ) -> tuple[Floats, TrackRows, Pairs, Floats]:
     options = settings[0]
     detections = usable(boxes, options.low_score)
@@ -97,7 +98,13 @@ def propose(
 
 @kernel
 def decide(
-    tracks: Floats, detections: TrackRows, pairs: Pairs, ious: Floats, likeness: Floats, scene: Floats, settings: Any
+    tracks: Floats,
+    detections: TrackRows,
+    pairs: Pairs,
+    ious: Floats,
+    likeness: Floats,
+    scene: Floats,
+    settings: Settings,
 ) -> tuple[Floats, TrackRows]:
     options = settings[0]
     associate(tracks, detections, pairs, ious, likeness, options.high_score, options.min_similarity)
@@ -157,14 +164,15 @@ def _show(track: Floats) -> None:
 class BotSort(KernelTracker):
     """BoT-SORT: ByteTrack with a filter of width and height, camera-motion compensation and appearance."""
 
-    Options = Options
+    Options = BotSortOptions
+    options: BotSortOptions
     step_kernel = staticmethod(step)
     track_columns = TEMPLATE
     uses_motion = True
     bundle_modules = (".bytetrack",)
     bundle_requirements = ("onnxruntime",)
 
-    def __init__(self, options: Any, fps: float = 30) -> None:
+    def __init__(self, options: BotSortOptions, fps: float = 30) -> None:
         super().__init__(options, fps)
         self.embedder = None if options.embedder is None else Embedder(options.embedder, options.embedder_pixels)
         self._warned = False

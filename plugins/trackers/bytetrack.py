@@ -1,7 +1,6 @@
 """ByteTrack: Zhang et al., "Multi-Object Tracking by Associating Every Detection Box", ECCV 2022, Algorithm 1."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from mot_cli.api.tracking import (
     Floats,
     KernelTracker,
     Pairs,
+    Settings,
     Tracker,
     age,
     candidates,
@@ -61,7 +61,7 @@ class Options:
 
 
 @kernel
-def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Any) -> tuple[Floats, TrackRows]:
+def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Settings) -> tuple[Floats, TrackRows]:
     options = settings[0]
     detections = usable(boxes, options.low_score)
     tracks = age(tracks, scene, options.max_lost)
@@ -151,6 +151,7 @@ def correct(track: Floats, detection: Floats) -> None:
 class ByteTrack(KernelTracker):
     """ByteTrack: matches confident boxes first, then keeps tracks alive with the weak ones."""
 
+    options: Options
     Options = Options
     step_kernel = staticmethod(step)
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from mot_cli.api.tracking import (
     VARIANCE,
     Floats,
     KernelTracker,
+    Settings,
     Tracker,
     age,
     candidates,
@@ -53,7 +53,7 @@ class Options:
 
 
 @kernel
-def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Any) -> tuple[Floats, TrackRows]:
+def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Settings) -> tuple[Floats, TrackRows]:
     """A frame on boxes alone."""
     tracks, detections = _open(tracks, boxes, scene, settings)
     return _close(tracks, detections, scene, True)
@@ -61,7 +61,7 @@ def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings:
 
 @kernel
 def step_with_embeddings(
-    tracks: Floats, boxes: Floats, vectors: Floats, scene: Floats, settings: Any
+    tracks: Floats, boxes: Floats, vectors: Floats, scene: Floats, settings: Settings
 ) -> tuple[Floats, TrackRows]:
     """`vectors` has a unit row for each box."""
     tracks, detections = _open(tracks, boxes, scene, settings)
@@ -74,7 +74,7 @@ def step_with_embeddings(
 
 
 @kernel
-def _open(tracks: Floats, boxes: Floats, scene: Floats, settings: Any) -> tuple[Floats, TrackRows]:
+def _open(tracks: Floats, boxes: Floats, scene: Floats, settings: Settings) -> tuple[Floats, TrackRows]:
     tracks = age(tracks, scene, settings[0].max_lost)
     for t in range(len(tracks)):
         predict(tracks[t], scene[ELAPSED] * scene[FPS])
@@ -157,6 +157,7 @@ def _learn(track: Floats, vector: Floats) -> None:
 class Jde(KernelTracker):
     """JDE: matches by a detector's embeddings within a motion gate, then by overlap, one class at a time."""
 
+    options: Options
     Options = Options
     step_kernel = staticmethod(step)
     bundle_modules = (".bytetrack",)

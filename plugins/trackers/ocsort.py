@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,6 +25,7 @@ from mot_cli.api.tracking import (
     UNSEEN,
     Floats,
     KernelTracker,
+    Settings,
     Tracker,
     age,
     candidates,
@@ -74,7 +74,7 @@ class Options:
 
 
 @kernel
-def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Any) -> tuple[Floats, TrackRows]:
+def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Settings) -> tuple[Floats, TrackRows]:
     options = settings[0]
     detections = usable(boxes, options.min_score)
     tracks = age(tracks, scene, options.max_lost)
@@ -207,6 +207,7 @@ def _remember(track: Floats, detection: Floats, now: float) -> None:
 class OcSort(KernelTracker):
     """OC-SORT: trusts observations over predictions, for turns and occlusions."""
 
+    options: Options
     Options = Options
     step_kernel = staticmethod(step)
     track_columns = COLUMNS

@@ -22,6 +22,7 @@ class Container(Target):
     """A bundle with a Containerfile."""
 
     Options = ContainerOptions
+    options: ContainerOptions
 
     def build(self, build: Build) -> Built:
         (build.folder / "Containerfile").write_text(CONTAINERFILE.format(python=self.options.python))

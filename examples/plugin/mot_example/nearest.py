@@ -21,6 +21,7 @@ class Nearest(Tracker):
     """Gives each detection the id of the nearest track. A track gets an id when it is seen twice in a row."""
 
     Options = NearestOptions
+    options: NearestOptions
 
     def __init__(self, options: NearestOptions, fps: float = 30) -> None:
         super().__init__(options, fps)

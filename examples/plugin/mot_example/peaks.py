@@ -25,6 +25,7 @@ class Peaks(Detector):
     """A heat map of centres and a map of sizes: RGB in 0-1."""
 
     Options = PeaksOptions
+    options: PeaksOptions
 
     @classmethod
     def recognise(cls, graph: "onnx.ModelProto") -> Model | None:

@@ -16,6 +16,7 @@ class Shrink(Compressor):
     """Takes the smallest input that stays within the accuracy budget."""
 
     Options = ShrinkOptions
+    options: ShrinkOptions
 
     def run(self, job: Job) -> Outcome:
         steps, model = job.model.preprocess, job.model

@@ -3,12 +3,13 @@
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mot_cli.api import MAIN, Build, Built, Int8Rules, Model, MotError, Need, Target, hookimpl
 
 if TYPE_CHECKING:
     from mot_cli.api.arrays import Tensor
+    from mot_cli.api.detection import Engine
 
 CASCADE = {"pnet", "rnet", "onet"}
 BUNDLED = "abi calls device engine_host host kernels network simulation streaming_host vectors vitis xrt"
@@ -31,6 +32,7 @@ class Kv260(Target):
         )
 
     def choose(self, model: Model, latency: Callable[[Model], float]) -> Model:
+        model.check_changeable("lowered for the KV260")
         if model.precision == "float":
             raise MotError("the kv260 target needs an INT8 model, and this one is float; add `mot quantize` before it")
         if model.precision == "mixed":
@@ -56,12 +58,12 @@ class Kv260(Target):
 
         return write(streaming.design(build.model, build.tensors), build.folder)
 
-    def present(self, folder: Path, facts: Mapping[str, Any]) -> bool:
+    def present(self, folder: Path, facts: Mapping[str, object]) -> bool:
         from .xrt import present
 
         return present()
 
-    def engines(self, folder: Path, model: Model, facts: Mapping[str, Any]) -> Callable[[], Mapping[str, Any]]:
+    def engines(self, folder: Path, model: Model, facts: Mapping[str, object]) -> "Callable[[], Mapping[str, Engine]]":
         from .host import Host
 
         host = Host(folder, facts, self.simulate)
@@ -69,7 +71,7 @@ class Kv260(Target):
             host.replay()  # a bitstream that missed its timing must not pass its results off as tracks
         return host.engines
 
-    def selftest(self, folder: Path, tensors: "Sequence[Tensor]", facts: Mapping[str, Any]) -> Sequence[str]:
+    def selftest(self, folder: Path, tensors: "Sequence[Tensor]", facts: Mapping[str, object]) -> Sequence[str]:
         from .host import Host
 
         return Host(folder, facts, self.simulate).check(tensors)

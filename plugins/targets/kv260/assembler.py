@@ -1,7 +1,6 @@
 """From a network in integers to the engine's layer table and weight blob."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -144,7 +143,7 @@ class _Assembler:
         return fields | {"table": self.weights.place(_by_lanes(tables)), "table_step": 0 if shared else TABLE_WORDS}
 
 
-def _by_lanes(array: NDArray[Any]) -> NDArray[Any]:
+def _by_lanes(array: NDArray[np.integer]) -> NDArray[np.integer]:
     """(channels, ...) as (blocks, ..., LANES), with zeros past the last channel."""
     padded = np.pad(array, [(0, -len(array) % LANES), *[(0, 0)] * (array.ndim - 1)])
     return np.moveaxis(padded.reshape(-1, LANES, *array.shape[1:]), 1, -1)

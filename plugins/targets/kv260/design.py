@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from .kernels import Kernel
+from .kernels import Facts, Kernel
 
 
 class Part(NamedTuple):
@@ -14,7 +15,7 @@ class Part(NamedTuple):
 
     buffer: str
     offset: int
-    data: NDArray[Any]
+    data: NDArray[np.integer]
 
 
 class Call(NamedTuple):
@@ -30,7 +31,7 @@ class Design:
     kernels: Mapping[Kernel, Sequence[Call]]
     files: Mapping[str, bytes]
     """By path under `hls`: each kernel's source, the headers, and `data/...`."""
-    facts: Mapping[str, Any]
+    facts: Facts
     """JSON values for the design's host class."""
     notes: tuple[str, ...]
     """Lines for the summary."""

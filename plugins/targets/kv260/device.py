@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +24,7 @@ class MappedUnit(ABC):
             # An output buffer too: a cache line that its allocation left dirty would later overwrite a result.
             self.write(buffer.name, 0, data)
 
-    def write(self, buffer: str, offset: int, data: NDArray[Any]) -> None:
+    def write(self, buffer: str, offset: int, data: NDArray[np.integer]) -> None:
         codes = np.ascontiguousarray(data).reshape(-1).view(np.int8)
         self._part(buffer, offset, codes.size)[:] = codes
         self.flush(buffer, offset, codes.size)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ def design(graph: bytes, tensors: Sequence[Tensor]) -> Design:
     assembly = assemble(network)
     pixels, rows = engine_cost.choose(network, assembly)
 
-    def end(operand: Operand, shape: Sequence[int]) -> dict[str, Any]:
+    def end(operand: Operand, shape: Sequence[int]) -> dict[str, object]:
         return {"port": list(_port(assembly, operand.map)), "grid": list(operand.grid), "shape": list(shape)}
 
     calls, checksums, grid = [], [], plain.input.grid
@@ -55,21 +54,22 @@ def design(graph: bytes, tensors: Sequence[Tensor]) -> Design:
     data = {PROGRAM: assembly.program or empty, WEIGHTS: assembly.weights or empty, LAYERS: listing.encode()}
     buffers = [Buffer(path.stem, len(data[path]), path.name) for path in (PROGRAM, WEIGHTS)]
     kernel = Kernel(KERNEL, (*buffers, Buffer(MEMORY, assembly.memory_words * LANES)), ("first", "count"))
-    facts: dict[str, Any] = {
+    cycles = engine_cost.cycles(rows)
+    facts: dict[str, object] = {
         "layers": len(layers),
         "patch": list(patch),
         "weight_bytes": len(assembly.weights),
         "program_sha256": hashlib.sha256(data[PROGRAM]).hexdigest(),
         "input": end(network.input, (1, *plain.input.map.shape)),
         "outputs": list(map(end, network.outputs, network.output_shapes)),
-        "cycles": engine_cost.cycles(rows),
+        "cycles": cycles,
         "estimate": estimate.facts({KERNEL: rows}),
-        "estimate_ms": {f"{KERNEL} in the FPGA": round(estimate.milliseconds(engine_cost.cycles(rows)), 2)},
+        "estimate_ms": {f"{KERNEL} in the FPGA": round(estimate.milliseconds(cycles), 2)},
     }
     notes = (
         f"{len(layers)} layers; {len(assembly.weights) / 1e6:.2f} MB of weights and tables, "
         f"{assembly.memory_words * LANES / 1e6:.2f} MB of DDR for feature maps",
-        f"{estimate.summary({KERNEL: rows})}; {estimate.milliseconds(facts['cycles']):.1f} ms a frame in the FPGA",
+        f"{estimate.summary({KERNEL: rows})}; {estimate.milliseconds(cycles):.1f} ms a frame in the FPGA",
     )
     files = sources(pixels) | {path.relative_to(SOURCES).as_posix(): content for path, content in data.items()}
     return Design({kernel: calls}, files, facts, notes, engine_cost.page(pixels, rows))

@@ -1,9 +1,9 @@
 """The host's side of the programmable engine, the same on the board and in the simulation. It runs in bundles."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mot_cli.api import MotError
 
 from .abi import LANES, blocks
-from .kernels import DATA, Unit
+from .kernels import DATA, Facts, Unit
 from .network import Codes, Grid
 
 KERNEL, MEMORY = "engine", "memory"
@@ -27,7 +27,7 @@ class Port(NamedTuple):
 
 
 class EngineHost:
-    def __init__(self, unit: Unit, facts: Mapping[str, Any]) -> None:
+    def __init__(self, unit: Unit, facts: Facts) -> None:
         self.unit, self.layers, self.patch = unit, facts["layers"], facts["patch"]
         self.input, *self.outputs = (
             (Port(*end["port"]), Grid(*end["grid"]), tuple(end["shape"])) for end in (facts["input"], *facts["outputs"])
@@ -60,7 +60,7 @@ def to_words(codes: Codes, patch: Sequence[int] = (1, 1), zero: int = 0) -> NDAr
     return words
 
 
-def check_program(folder: Path, facts: Mapping[str, Any]) -> None:
+def check_program(folder: Path, facts: Facts) -> None:
     """The kernel trusts the program's addresses, and on the board nothing guards the rest of DDR from it."""
     if hashlib.sha256((folder / PROGRAM).read_bytes()).hexdigest() != facts["program_sha256"]:
         raise MotError(f"{folder / PROGRAM}: not the program that was compiled; deploy again")

@@ -2,23 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mot_cli.api import MAIN
+from mot_cli.api.detection import Engine
 
 from . import calls, vitis
 from .engine_host import KERNEL, EngineHost, check_program
-from .kernels import DATA, Device, Kernel
+from .kernels import DATA, Device, Facts, Kernel
 from .simulation import Simulation
 from .vectors import check_layers
 from .xrt import Board
 
 
 class Host:
-    def __init__(self, folder: Path, facts: Mapping[str, Any], simulate: bool) -> None:
+    def __init__(self, folder: Path, facts: Facts, simulate: bool) -> None:
         self.folder, self.facts, self.simulate = folder, facts, simulate
         self.kernels = [Kernel.from_json(entry) for entry in facts["kernels"]]
         self.programmable = self.kernels[0].name == KERNEL
@@ -26,7 +26,7 @@ class Host:
             check_program(folder, facts)
         self.device: Device = Simulation(folder, self.kernels) if simulate else Board(folder, facts["app"])
 
-    def engines(self) -> Mapping[str, Any]:
+    def engines(self) -> Mapping[str, Engine]:
         """With buffers of their own, so one thread prepares a frame while the FPGA works on another's."""
         units = {kernel.name: self.device.open(kernel) for kernel in self.kernels}
         if self.programmable:
@@ -40,7 +40,8 @@ class Host:
             calls.replay(self.device.open(kernel), kernel, self.folder)
 
     def check(self, tensors: Sequence[NDArray[np.float32]]) -> list[str]:
-        compared = [check_layers(self.engines()[MAIN], self.folder, tensors)] if self.programmable else []
+        engine = self.engines()[MAIN] if self.programmable else None
+        compared = [check_layers(engine, self.folder, tensors)] if isinstance(engine, EngineHost) else []
         self.replay()
         compared.append(f"the stored launches of {', '.join(kernel.name for kernel in self.kernels)}")
         exact = f"{self.device.name} equals the integer reference bit for bit: {', and '.join(compared)}"

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 SOURCES = Path("hls")
 DATA = SOURCES / "data"
+
+Facts: TypeAlias = Mapping[str, Any]
+"""What a design tells its host through the manifest, as parsed JSON."""
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,14 @@ class Kernel:
     scalars: tuple[str, ...]
 
     @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> "Kernel":
+    def from_json(cls, entry: Facts) -> "Kernel":
         return cls(entry["name"], tuple(Buffer(**each) for each in entry["buffers"]), tuple(entry["scalars"]))
 
 
 class Unit(Protocol):
     """A kernel with buffers of its own, for one thread, on the board or in the C simulation. Offsets count bytes."""
 
-    def write(self, buffer: str, offset: int, data: NDArray[Any]) -> None: ...
+    def write(self, buffer: str, offset: int, data: NDArray[np.integer]) -> None: ...
 
     def run(self, *scalars: int) -> None:
         """Returns when the kernel is done."""

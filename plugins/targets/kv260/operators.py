@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,11 @@ from .network import Grid, Layer, Map, Operand, Rescale, Unsupported, Window
 from .views import Evaluate, View, channel_values
 
 GAIN_BITS = 20  # two gains times two 9-bit values stay below 2**30
+
+Attributes: TypeAlias = Mapping[str, Any]
+"""A node's, by name. Their types depend on the operator."""
+PerChannel: TypeAlias = NDArray[np.float64] | float
+"""A value for each output channel, or one for all."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,8 @@ class Sums:
     operator: network.Operator
     inputs: tuple[Operand, ...]
     shape: tuple[int, ...]
-    gain: Any
-    bias: Any = 0.0
+    gain: PerChannel
+    bias: PerChannel = 0.0
     low: float = -np.inf
     high: float = np.inf
     node: str = ""
@@ -54,7 +59,7 @@ class Sums:
         return replace(self, low=min(max(self.low, low), high), high=min(max(self.high, low), high))
 
 
-def convolution(source: Operand, weights: Any, bias: Any, settings: Mapping[str, Any]) -> Sums:
+def convolution(source: Operand, weights: object, bias: object, settings: Attributes) -> Sums:
     levels, scales = _integers(weights, rank=4, axis=0)
     window, size = _window(source.map, levels.shape[2:], settings)
     groups = settings.get("group", 1)
@@ -65,7 +70,7 @@ def convolution(source: Operand, weights: Any, bias: Any, settings: Mapping[str,
     return Sums(operator, (source,), shape, scales * source.grid.scale, _bias(bias, shape[:2]))
 
 
-def dense(layers: Layers, view: View, weights: Any, bias: Any, settings: Mapping[str, Any]) -> Sums:
+def dense(layers: Layers, view: View, weights: object, bias: object, settings: Attributes) -> Sums:
     """A convolution whose kernel covers the map. However the map was flattened, the weights are put in its order."""
     levels, scales = _integers(weights, rank=2, axis=0 if settings.get("transB") else 1)
     sizes = {stored.shape[1:] for stored, _ in view.sources}
@@ -83,7 +88,7 @@ def dense(layers: Layers, view: View, weights: Any, bias: Any, settings: Mapping
     return Sums(operator, (source,), shape, gain, _bias(bias, shape) * settings.get("beta", 1))
 
 
-def pool(source: Operand, largest: bool, settings: Mapping[str, Any]) -> Sums:
+def pool(source: Operand, largest: bool, settings: Attributes) -> Sums:
     window, size = _window(source.map, settings["kernel_shape"], settings)
     shape = (1, source.map.channels, *size)
     if window.kernel == source.map.shape[1:] and size == (1, 1) and not any(window.before + window.after):
@@ -115,7 +120,7 @@ def pair(layers: Layers, kind: str, views: Sequence[View]) -> Sums:
     return Sums(network.Add(gains), inputs, shape, unit)
 
 
-def bilinear(source: Operand, evaluate: Evaluate, constants: Sequence[Any]) -> Sums:
+def bilinear(source: Operand, evaluate: Evaluate, constants: Sequence[NDArray[np.generic] | None]) -> Sums:
     """Resizing a map of row numbers tells where each output row is taken from, whatever the node's conventions."""
     shape = (1, *source.map.shape)
     ramps = np.indices(shape[2:], np.float32)
@@ -129,7 +134,7 @@ def bilinear(source: Operand, evaluate: Evaluate, constants: Sequence[Any]) -> S
     return Sums(network.Resample(rows, columns), (source,), down.shape, source.grid.scale / 4**POSITION_BITS)
 
 
-def _integers(weights: Any, rank: int, axis: int) -> tuple[NDArray[np.int8], NDArray[np.float64]]:
+def _integers(weights: object, rank: int, axis: int) -> tuple[NDArray[np.int8], NDArray[np.float64]]:
     """The levels, with the output channel first, and each output channel's scale."""
     if not isinstance(weights, Weights) or weights.levels.dtype != np.int8:
         raise Unsupported("its weights are not int8 constants")
@@ -141,7 +146,7 @@ def _integers(weights: Any, rank: int, axis: int) -> tuple[NDArray[np.int8], NDA
     return levels.astype(np.int8), scales.reshape(-1).astype(np.float64)
 
 
-def _bias(bias: Any, shape: Sequence[int]) -> Any:
+def _bias(bias: object, shape: Sequence[int]) -> PerChannel:
     if isinstance(bias, Weights):
         bias = bias.values()
     if bias is not None and not isinstance(bias, np.ndarray):
@@ -149,7 +154,7 @@ def _bias(bias: Any, shape: Sequence[int]) -> Any:
     return 0.0 if bias is None else channel_values(bias, shape).astype(np.float64)
 
 
-def _window(source: Map, kernel: Sequence[int], settings: Mapping[str, Any]) -> tuple[Window, tuple[int, ...]]:
+def _window(source: Map, kernel: Sequence[int], settings: Attributes) -> tuple[Window, tuple[int, ...]]:
     """The window, and the height and width of the output."""
     if len(kernel) != 2:
         raise Unsupported("its window is not two-dimensional")

@@ -1,10 +1,10 @@
 """From a Q/DQ ONNX graph to a network in integers."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -17,11 +17,13 @@ from . import operators, views
 from .abi import MAX_PIXELS
 from .layers import Layers
 from .network import Grid, Map, Network, Operand, Unsupported, refusal
-from .operators import Sums, Weights
+from .operators import Attributes, Sums, Weights
 from .views import View
 
 MAX_ELEMENTS = 2**26
 FLOAT_INPUT = object()
+Value: TypeAlias = Any
+"""What is known of a tensor: an array if it is constant, else FLOAT_INPUT, Weights, Sums or a View."""
 
 POINTWISE = {
     *("Abs", "Add", "Celu", "Clip", "Div", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log"),
@@ -39,11 +41,11 @@ def read(graph: bytes) -> Network:
 
 
 class _Reader:
-    """Gives each tensor a value: an array if it is constant, else FLOAT_INPUT, Weights, Sums or a View."""
+    """Gives each tensor of a graph a value, node by node."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.values: dict[str, Any] = {**graph.constants, **dict.fromkeys(graph.inputs, FLOAT_INPUT)}
+        self.values: dict[str, Value] = {**graph.constants, **dict.fromkeys(graph.inputs, FLOAT_INPUT)}
         self.layers = Layers()
         self.input: Operand | None = None
 
@@ -67,7 +69,7 @@ class _Reader:
         layers = self.layers.fused({output.map for output in outputs})
         return Network(self.input, layers, tuple(outputs), tuple(shapes))
 
-    def _node(self, node: onnx.NodeProto, arguments: list[Any], where: str) -> Sequence[Any]:
+    def _node(self, node: onnx.NodeProto, arguments: list[Value], where: str) -> Sequence[Value]:
         kind = node.op_type
         settings = {found.name: attribute(node, found.name) for found in node.attribute}
         if node.domain not in ("", "ai.onnx"):
@@ -107,7 +109,7 @@ class _Reader:
             return views.move(evaluate, arguments, where)
         return [replace(self._sums(kind, arguments, settings, evaluate), node=where)]
 
-    def _sums(self, kind: str, arguments: list[Any], settings: Mapping[str, Any], evaluate: views.Evaluate) -> Sums:
+    def _sums(self, kind: str, arguments: list[Value], settings: Attributes, evaluate: views.Evaluate) -> Sums:
         first, second, third = _padded(arguments)
         if kind == "Conv":
             return operators.convolution(self._stored(first), second, third, settings)
@@ -128,12 +130,12 @@ class _Reader:
             return operators.bilinear(self._stored(first), evaluate, arguments[1:])
         raise Unsupported("it has no such operator")
 
-    def _stored(self, value: Any) -> Operand:
+    def _stored(self, value: object) -> Operand:
         if not isinstance(value, View):
             raise Unsupported("it needs a quantized feature map")
         return self.layers.store(value)
 
-    def _quantize(self, value: Any, grid: Grid, where: str) -> View:
+    def _quantize(self, value: object, grid: Grid, where: str) -> View:
         if isinstance(value, View):
             if np.isnan(value.tables).any():
                 raise Unsupported(f"{value.node} is undefined for part of its input's range")
@@ -158,7 +160,7 @@ class _Reader:
                 return replace(stored, tables=grid.decode(stored.tables), grid=grid)
         return view
 
-    def _evaluate(self, node: onnx.NodeProto, arrays: Sequence[Any]) -> Sequence[Any]:
+    def _evaluate(self, node: onnx.NodeProto, arrays: Sequence[Value]) -> Sequence[Value]:
         """Run one node in ONNX Runtime, so that it means here what it means on the host."""
         names = ["" if array is None else f"in{index}" for index, array in enumerate(arrays)]
         feed = {name: np.asarray(array, order="C") for name, array in zip(names, arrays, strict=True) if name}
@@ -177,12 +179,12 @@ class _Reader:
             raise Unsupported(" ".join(str(error).split())) from error
 
 
-def _padded(arguments: Sequence[Any]) -> list[Any]:
+def _padded(arguments: Sequence[Value]) -> list[Value]:
     """The first three inputs, with None for those that are left out."""
     return [*arguments, None, None][:3]
 
 
-def _grid(arguments: Sequence[Any]) -> Grid:
+def _grid(arguments: Sequence[Value]) -> Grid:
     _, scale, zero = _padded(arguments)
     if not all(isinstance(x, np.ndarray) and x.size == 1 for x in (scale, zero)) or zero.dtype != np.int8:
         raise Unsupported("activations must be signed int8, with one scale and zero point for each tensor")
@@ -191,7 +193,7 @@ def _grid(arguments: Sequence[Any]) -> Grid:
     return Grid(scale.item(), zero.item())
 
 
-def _weights(arguments: Sequence[Any], settings: Mapping[str, Any]) -> Weights:
+def _weights(arguments: Sequence[Value], settings: Attributes) -> Weights:
     levels, scales, zeros = _padded(arguments)
     shape = [1] * levels.ndim
     if scales.ndim > 1:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from math import floor
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from mot_cli.api import MotError, Preprocess
 from mot_cli.api.arrays import Tensor, to_image
 
 from .abi import HIGHEST, LOWEST
-from .kernels import Unit
+from .kernels import Facts, Unit
 from .network import Grid
 
 PIXELS, RECORDS = "pixels", "records"
@@ -20,7 +19,7 @@ RECORD = np.dtype([("cell", "<u4"), ("logits", "i1", 2), ("offsets", "i1", 4), (
 KEEP_ALL, KEEP_NONE = LOWEST - HIGHEST, HIGHEST - LOWEST + 1
 
 
-def engines(units: Mapping[str, Unit], facts: Mapping[str, Any]) -> dict[str, "StageHost"]:
+def engines(units: Mapping[str, Unit], facts: Facts) -> dict[str, "StageHost"]:
     return {name: StageHost(unit, **facts["stages"][name]) for name, unit in units.items()}
 
 
@@ -33,8 +32,8 @@ class StageHost:
         batch: int,
         size: Sequence[int],
         cells: Sequence[int],
-        grids: Sequence[Sequence[Any]],
-        steps: Mapping[str, Any],
+        grids: Sequence[tuple[float, int]],
+        steps: Facts,
     ) -> None:
         self.unit, self.batch, self.size, self.cells = unit, batch, tuple(size), tuple(cells)
         self.logits, self.offsets = (Grid(*grid) for grid in grids)
@@ -63,5 +62,5 @@ class StageHost:
         kept = int(self.unit.read(RECORDS, 0, RECORD.itemsize).view(RECORD)["cell"][0])
         return self.unit.read(RECORDS, RECORD.itemsize, kept * RECORD.itemsize) if kept else np.empty(0, np.int8)
 
-    def _decoded(self, records: NDArray[Any]) -> tuple[Tensor, Tensor]:
+    def _decoded(self, records: NDArray[np.void]) -> tuple[Tensor, Tensor]:
         return self.logits.decode(records["logits"]), self.offsets.decode(records["offsets"])

@@ -4,7 +4,6 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -24,7 +23,7 @@ def write(design: Design, folder: Path) -> Built:
     (folder / DATA).mkdir(parents=True, exist_ok=True)
     for name, content in design.files.items():
         (folder / SOURCES / name).write_bytes(content)
-    values: dict[str, Any] = {"app": _app(design), "kernels": list(design.kernels), "clock_hz": CLOCK_HZ}
+    values: dict[str, object] = {"app": _app(design), "kernels": list(design.kernels), "clock_hz": CLOCK_HZ}
     for name in SHARED:
         (folder / SOURCES / name).write_text(render(f"hls/{name}", **values))
     for kernel, launches in design.kernels.items():
@@ -41,7 +40,7 @@ def write(design: Design, folder: Path) -> Built:
     return Built(render("README.md", **values), (*design.notes, proven), facts)
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     loader = jinja2.FileSystemLoader(TEMPLATES)
     templates = jinja2.Environment(
         loader=loader, keep_trailing_newline=True, trim_blocks=True, undefined=jinja2.StrictUndefined

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from ctypes import c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def _zero(result: int) -> bool:
 
 
 # The result's type, the fixed arguments' types, and which results mean success.
-FUNCTIONS: dict[str, tuple[Any, list[Any], Callable[[Any], bool]]] = {
+FUNCTIONS: dict[str, tuple[type | None, list[type], Callable[[int], bool]]] = {
     "xrtDeviceOpen": (c_void_p, [c_uint32], _handle),
     "xrtDeviceLoadXclbinFile": (c_int, [c_void_p, c_char_p], _zero),
     "xrtDeviceGetXclbinUUID": (c_int, [c_void_p, c_char_p], _zero),
@@ -89,7 +88,7 @@ class Board:
     def open(self, kernel: Kernel) -> MappedUnit:
         return _Unit(self, kernel)
 
-    def call(self, name: str, *arguments: Any, doing: str) -> Any:
+    def call(self, name: str, *arguments: object, doing: str) -> int:
         result = getattr(self.library, name)(*arguments)
         if not FUNCTIONS[name][-1](result):
             raise MotError(f"XRT could not {doing} ({name} gave {result}); see `dmesg`, or {LOAD} again")

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from mot_cli.api.tracking import Binder, BinderOptions, Floats, Indices, Pairs, 
 
 from . import equations
 from .shared_ids import Identities, Identity, Matcher
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Options(BinderOptions):
 class Paper(Matcher):
     """Hu and Kong's joint metric, dynamic thresholds and id correction."""
 
+    options: Options
     Options = Options
 
     def match(
@@ -114,7 +117,7 @@ def occlusion_levels(bodies: list[Identity], raw: Floats) -> Floats:
     return np.array([sum(body.occlusions) / equations.WINDOW for body in bodies])  # Eq. 13
 
 
-def _append(values: deque[Any], value: Any, most: int) -> None:
+def _append(values: deque[T], value: T, most: int) -> None:
     values.append(value)
     if len(values) > most:
         values.popleft()

@@ -4,12 +4,11 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
 
 import numpy as np
 
 from mot_cli.api.arrays import DETECTION, ID, TrackRows
-from mot_cli.api.tracking import Binder, Floats, Indices
+from mot_cli.api.tracking import Binder, BinderOptions, Floats, Indices
 
 from .equations import unit
 
@@ -65,7 +64,7 @@ class Matcher(Binder):
 
     bundle_modules = (".equations", ".shared_ids")
 
-    def __init__(self, options: Any, classes: Sequence[str], fps: float = 30) -> None:
+    def __init__(self, options: BinderOptions, classes: Sequence[str], fps: float = 30) -> None:
         super().__init__(options, classes, fps)
         ids = count(1)
         self.bodies, self.parts = Identities(ids), Identities(ids)

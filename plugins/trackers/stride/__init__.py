@@ -1,7 +1,6 @@
 """Stride, the default tracker: one assignment by likelihood, with noises and scores calibrated on the scene itself."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from mot_cli.api.tracking import (
     Floats,
     Indices,
     KernelTracker,
+    Settings,
     Tracker,
     age,
     kernel,
@@ -41,12 +41,12 @@ from .state import (
     USUAL_SCORE,
     VIEW_END,
     VIEW_START,
-    Options,
+    StrideOptions,
 )
 
 
 @kernel
-def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Any) -> tuple[Floats, TrackRows]:
+def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Settings) -> tuple[Floats, TrackRows]:
     """One frame of the scene's class. If there is a box of another, it changes nothing and returns `tracks` twice."""
     for row in range(len(boxes)):
         if (boxes[row, BOX_CLASS] if boxes.shape[1] > BOX_CLASS else 0.0) != scene[KIND]:
@@ -88,13 +88,14 @@ def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings:
 class Stride(KernelTracker):
     """The default: matches by likelihood, and learns the detector's scores and the scene's motion as it runs."""
 
-    Options = Options
+    Options = StrideOptions
+    options: StrideOptions
     uses_motion = True
     step_kernel = staticmethod(step)
     track_columns = STRIDE_COLUMNS
     scene_fields = STRIDE_FIELDS
 
-    def __init__(self, options: Any, fps: float = 30) -> None:
+    def __init__(self, options: StrideOptions, fps: float = 30) -> None:
         super().__init__(options, fps)
         self.scene[NOISE_SCALE:LESSONS] = 1.0
         self.scene[SHAKE:USUAL_SCORE] = FIRST_SHAKE

@@ -23,7 +23,7 @@ from .state import (
     SPREAD,
     TALL,
     WIDE,
-    Options,
+    StrideOptions,
     allocating,
     helper,
 )
@@ -131,7 +131,7 @@ def _witnesses(tracks: Floats, sightings: Floats, pairs: Pairs, shake_across: fl
 
 @allocating
 def log_odds(
-    tracks: Floats, detections: TrackRows, sightings: Floats, pairs: Pairs, scene: Floats, options: Options
+    tracks: Floats, detections: TrackRows, sightings: Floats, pairs: Pairs, scene: Floats, options: StrideOptions
 ) -> Floats:
     """How much likelier each pair is to be one object than two. Errors follow Student's t on each axis."""
     gains = np.empty(len(pairs), np.float64)

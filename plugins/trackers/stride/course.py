@@ -33,7 +33,7 @@ from .state import (
     VIEW_END,
     VIEW_START,
     WIDE,
-    Options,
+    StrideOptions,
     allocating,
     helper,
     in_place,
@@ -59,7 +59,7 @@ MIN_OVERSHOOT, MIN_OUTWARD_SHARE, MIN_PROGRESS = 0.2, 0.4, 0.4
 
 
 @in_place
-def remember(tracks: Floats, detections: TrackRows, scene: Floats, options: Options) -> None:
+def remember(tracks: Floats, detections: TrackRows, scene: Floats, options: StrideOptions) -> None:
     """Add each matched detection to its track's course. UNSEEN must still be the time since the one before."""
     for t in range(len(tracks)):
         d, seconds = int(tracks[t, MATCH]), tracks[t, UNSEEN]
@@ -94,7 +94,9 @@ def remember(tracks: Floats, detections: TrackRows, scene: Floats, options: Opti
 
 
 @allocating
-def gates_ahead(tracks: Floats, detections: TrackRows, sightings: Floats, options: Options) -> tuple[Floats, Indices]:
+def gates_ahead(
+    tracks: Floats, detections: TrackRows, sightings: Floats, options: StrideOptions
+) -> tuple[Floats, Indices]:
     """Where their courses lead the confirmed tracks that found no detection, and their rows. Empty if none is left."""
     gates, sought = np.empty((len(tracks), ID), np.float64), np.empty(len(tracks), np.int64)
     missing = offers = 0
@@ -120,7 +122,7 @@ def course_odds(
     sightings: Floats,
     pairs: Pairs,
     scene: Floats,
-    options: Options,
+    options: StrideOptions,
 ) -> Floats:
     """Log odds for the pairs of a gate and a detection, which become pairs of a track and a detection.
 
@@ -248,7 +250,7 @@ def claimed(tracks: Floats, detections: TrackRows, d: int) -> bool:
 
 
 @helper
-def _on_offer(tracks: Floats, detections: TrackRows, sightings: Floats, d: int, options: Options) -> bool:
+def _on_offer(tracks: Floats, detections: TrackRows, sightings: Floats, d: int, options: StrideOptions) -> bool:
     """Whether a lost track may have a detection: it stands apart, and has not been someone else's for long."""
     owner = max(int(detections[d, OWNER]), 0)
     held = (detections[d, OWNER] >= 0) & ((tracks[owner, ID] > 0) | (tracks[owner, AGE] > KNOWN_SECONDS))

@@ -48,7 +48,7 @@ from .state import (
     VIEW_END,
     VIEW_START,
     WIDE,
-    Options,
+    StrideOptions,
     allocating,
     helper,
     in_place,
@@ -73,7 +73,7 @@ MIN_FOLLOWED_SECONDS, VIEW_MARGIN_WIDTHS = 0.25, 0.8
 
 
 @allocating
-def describe(detections: TrackRows, scene: Floats, options: Options) -> Floats:
+def describe(detections: TrackRows, scene: Floats, options: StrideOptions) -> Floats:
     """The detections as sightings."""
     if scene[SCORES_SEEN] == 0:
         scene[USUAL_SCORE] = FIRST_USUAL_SCORE
@@ -110,7 +110,7 @@ def note_matches(tracks: Floats, detections: TrackRows, sightings: Floats, pairs
 
 
 @in_place
-def bar_births(detections: TrackRows, sightings: Floats, options: Options) -> None:
+def bar_births(detections: TrackRows, sightings: Floats, options: StrideOptions) -> None:
     """Mark as taken the free detections that are too weak or too crowded to start a track."""
     for d in range(len(detections)):
         weak = (sightings[d, GRADE] < options.birth_quality) & (detections[d, SCORE] < FAIR_SCORE)
@@ -126,7 +126,7 @@ def settle(
     sightings: Floats,
     scene: Floats,
     elapsed: float,
-    options: Options,
+    options: StrideOptions,
 ) -> None:
     """Record the matches of the `known` tracks, which are not new, weigh the unconfirmed, and drop those long lost."""
     for t in range(len(tracks)):
@@ -171,7 +171,7 @@ def _watch(tracks: Floats, t: int, sightings: Floats, elapsed: float) -> bool:
 
 
 @helper
-def _weigh(track: Floats, sighting: Floats, scene: Floats, elapsed: float, options: Options) -> None:
+def _weigh(track: Floats, sighting: Floats, scene: Floats, elapsed: float, options: StrideOptions) -> None:
     """Add a detection to an unconfirmed track's evidence, and confirm it if that is enough."""
     if track[HITS] == 1:
         track[HOME + ACROSS], track[HOME + DOWN] = sighting[ACROSS], sighting[DOWN]
@@ -197,7 +197,7 @@ def _learn_score(scene: Floats, score: float) -> None:
 
 
 @kernel(no_cpython_wrapper=True)
-def shown(tracks: Floats, scene: Floats, options: Options) -> TrackRows:
+def shown(tracks: Floats, scene: Floats, options: StrideOptions) -> TrackRows:
     """The confirmed tracks that were seen, and the hidden ones whose place is still sure and well inside the view."""
     rows = np.empty((len(tracks), DETECTION + 1), np.float64)
     count = 0

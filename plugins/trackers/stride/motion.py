@@ -51,7 +51,7 @@ from .state import (
     SWAY_VARIANCE,
     TALL,
     WIDE,
-    Options,
+    StrideOptions,
     helper,
     in_place,
 )
@@ -154,7 +154,7 @@ def predict(tracks: Floats, scene: Floats, elapsed: float) -> None:
 
 
 @in_place
-def correct(tracks: Floats, sightings: Floats, scene: Floats, elapsed: float, options: Options) -> None:
+def correct(tracks: Floats, sightings: Floats, scene: Floats, elapsed: float, options: StrideOptions) -> None:
     """Correct the matched tracks, and learn from the surprises of those that are being followed steadily.
 
     In a filter that fits, surprises have a known size and say nothing about the next one (Mehra, 1970). Larger ones

@@ -15,7 +15,7 @@ helper = kernel(no_cpython_wrapper=True, fastmath=True, _nrt=False, forceinline=
 
 
 @dataclass(frozen=True)
-class Options:
+class StrideOptions:
     min_score: float = option(0.1, "detections below this score are ignored", low=0, high=1)
     birth_score: float = option(0.35, "detections below this score never start a track", low=0, high=1)
     birth_quality: float = option(

@@ -1,13 +1,12 @@
 """Tether, the default binder: a person has a body and a part, and each vouches for the other's track."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from mot_cli.api import MotError, hookimpl
 from mot_cli.api.arrays import ID, SCORE, X1, X2, TrackRows
-from mot_cli.api.tracking import Binder, Floats, Indices, inlined, kernel, settings_of
+from mot_cli.api.tracking import Binder, Floats, Indices, Settings, inlined, kernel, settings_of
 
 from .fit import FIRST_MEANS, FIRST_VARIANCES, best_parts, carry, firm, learn_pair, seen
 from .identity import forget, join, part_strained, take_rows, takers_of
@@ -31,7 +30,7 @@ from .state import (
     VIEW_LEFT,
     VIEW_RIGHT,
     WIDTH,
-    Options,
+    TetherOptions,
 )
 from .swap_signs import count_together, doubt_close_parts, fickleness
 
@@ -47,7 +46,7 @@ def step(
     parts: TrackRows,
     vectors: Floats,
     elapsed: float,
-    settings: Any,
+    settings: Settings,
 ) -> TrackRows:
     options = settings[0]
     forget(people, members, scene, elapsed, options.max_lost)
@@ -69,7 +68,7 @@ def step(
 
 
 @kernel
-def shown(people: Floats, members: Floats, scene: Floats, takers: Indices, options: Any) -> TrackRows:
+def shown(people: Floats, members: Floats, scene: Floats, takers: Indices, options: TetherOptions) -> TrackRows:
     """The tracker's rows under their people's ids. A hidden member is shown where the other one, if seen, puts it."""
     rows, count = np.empty((2 * len(takers), ROW_COLUMNS), np.float64), 0
     for person in range(len(takers)):
@@ -91,7 +90,7 @@ def shown(people: Floats, members: Floats, scene: Floats, takers: Indices, optio
 
 
 @inlined
-def _can_carry(people: Floats, members: Floats, person: int, side: int, scene: Floats, options: Any) -> bool:
+def _can_carry(people: Floats, members: Floats, person: int, side: int, scene: Floats, options: TetherOptions) -> bool:
     hidden_for, part = members[person, side, UNSEEN], members[person, PART]
     if seen(members, person, side) or not seen(members, person, 1 - side):
         return False
@@ -107,9 +106,10 @@ def _can_carry(people: Floats, members: Floats, person: int, side: int, scene: F
 class Tether(Binder):
     """The default: pairs by likelihood, corrects the more doubtful track, and carries a hidden body or part."""
 
-    Options = Options
+    Options = TetherOptions
+    options: TetherOptions
 
-    def __init__(self, options: Any, classes: Sequence[str], fps: float = 30) -> None:
+    def __init__(self, options: TetherOptions, classes: Sequence[str], fps: float = 30) -> None:
         super().__init__(options, classes, fps)
         self.people, self.members = np.empty((0, PERSON_COLUMNS)), np.empty((0, 2, LOOK))
         self.scene = np.zeros(SCENE_FIELDS)

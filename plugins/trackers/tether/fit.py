@@ -1,14 +1,28 @@
 """How well a part fits a body, by what is learnt of the scene and of each person."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from mot_cli.api.arrays import DETECTION, ID, X1, X2, Y1, Y2
 from mot_cli.api.tracking import Floats, Indices, assign, centre_and_size, inlined, kernel, set_box, touching
 
-from .state import BODY, BOND, GENERAL, HEIGHT, LESSONS, MEAN, MEASURES, OFFSET_X, OFFSET_Y, PART, ROW, VARIANCE, WIDTH
+from .state import (
+    BODY,
+    BOND,
+    GENERAL,
+    HEIGHT,
+    LESSONS,
+    MEAN,
+    MEASURES,
+    OFFSET_X,
+    OFFSET_Y,
+    PART,
+    ROW,
+    VARIANCE,
+    WIDTH,
+    TetherOptions,
+)
 
 # In the order of `_measures`. The first values are wide enough for heads and faces, on whole and cut-off bodies.
 FIRST_MEANS = 0.0, 0.7, -1.1, 0.0, 0.0, 0.0, 0.0
@@ -37,7 +51,7 @@ def firm(people: Floats, person: int) -> bool:
 
 
 @kernel(fastmath=True)
-def best_parts(people: Floats, members: Floats, scene: Floats, options: Any) -> Indices:
+def best_parts(people: Floats, members: Floats, scene: Floats, options: TetherOptions) -> Indices:
     """For each person, whose part goes with their body in the best assignment of all that are seen, or -1."""
     boxes, owners = np.empty((2, len(people), ID), np.float64), np.empty((2, len(people)), np.int64)
     counts = np.zeros(2, np.int64)

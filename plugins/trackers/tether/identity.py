@@ -1,7 +1,6 @@
 """Who is who: people take their tracks' rows, pairs part and form, and the less doubtful member keeps the id."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -27,6 +26,7 @@ from .state import (
     SUITOR,
     UNSEEN,
     UPSETS,
+    TetherOptions,
 )
 from .swap_signs import (
     DOUBT_SECONDS,
@@ -102,7 +102,7 @@ def takers_of(best: Indices) -> Indices:
 
 @kernel
 def part_strained(
-    people: Floats, members: Floats, scene: Floats, best: Indices, elapsed: float, options: Any
+    people: Floats, members: Floats, scene: Floats, best: Indices, elapsed: float, options: TetherOptions
 ) -> Indices:
     """Part the pairs that have not fitted for a while. Returns `best` for the people as they are then."""
     count = int(scene[COUNT])
@@ -146,7 +146,13 @@ def _body_strayed(
 
 @kernel
 def join(
-    people: Floats, members: Floats, scene: Floats, best: Indices, vectors: Floats, elapsed: float, options: Any
+    people: Floats,
+    members: Floats,
+    scene: Floats,
+    best: Indices,
+    vectors: Floats,
+    elapsed: float,
+    options: TetherOptions,
 ) -> None:
     """Where one person's body and another's part fit best and neither has a partner in sight, make them one person."""
     for b in range(len(best)):
@@ -170,7 +176,7 @@ def join(
 
 @kernel
 def _verdict(
-    people: Floats, members: Floats, scene: Floats, b: int, p: int, vectors: Floats, options: Any
+    people: Floats, members: Floats, scene: Floats, b: int, p: int, vectors: Floats, options: TetherOptions
 ) -> tuple[int, float]:
     """Which member goes over to the other's id, and after how many seconds of fitting best."""
     nameless = people[b, NAME] == 0

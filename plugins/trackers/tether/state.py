@@ -11,7 +11,7 @@ from mot_cli.api.tracking import BinderOptions
 
 
 @dataclass(frozen=True)
-class Options(BinderOptions):
+class TetherOptions(BinderOptions):
     max_carry: float = option(
         1.5, "seconds for which a hidden body or part is shown where the other puts it", low=0, high=3600
     )

@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Callable  # noqa: UP035
 
 import tensorrt as trt
 
@@ -27,11 +27,11 @@ class Device:
         trt.init_libnvinfer_plugins(self.logger, "")  # some operators are parsed into plugins
         self.runtime = trt.Runtime(self.logger)
 
-    def load(self, path: str) -> Any:
+    def load(self, path: str) -> Callable[[list], "Lane"]:
         engine = self.engine(Path(path))
         return lambda buffers: Lane(engine, buffers, self.cuda)
 
-    def engine(self, path: Path) -> Any:
+    def engine(self, path: Path) -> "trt.ICudaEngine":
         """An engine holds for one graph, precision, release and GPU. It is built once, which takes minutes."""
         graph, board = path.read_bytes(), BOARD_NAME.read_bytes() if BOARD_NAME.exists() else b""
         kept = self.folder / f"{hashlib.sha256(graph + board + self.description.encode()).hexdigest()[:32]}.engine"
@@ -45,7 +45,7 @@ class Device:
             keep(plan, kept)
         return engine
 
-    def build(self, graph: bytes, name: str) -> Any:
+    def build(self, graph: bytes, name: str) -> "trt.IHostMemory":
         builder = trt.Builder(self.logger)
         explicit_batch = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH) if VERSION < (10, 0) else 0
         network = builder.create_network(explicit_batch)
@@ -76,7 +76,7 @@ class Device:
 class Lane:
     """An execution context, with device memory for each buffer."""
 
-    def __init__(self, engine: Any, buffers: list, cuda: "Cuda") -> None:
+    def __init__(self, engine: "trt.ICudaEngine", buffers: list, cuda: "Cuda") -> None:
         self.cuda, self.context = cuda, engine.create_execution_context()
         if self.context is None:
             raise RuntimeError("TensorRT has no memory left to run the model; stop other programs")
@@ -104,18 +104,18 @@ class Cuda:
         self.library.cudaMemcpy.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
         self.library.cudaGetErrorString.restype = ctypes.c_char_p
 
-    def allocate(self, size: int) -> Any:
+    def allocate(self, size: int) -> int:
         address = ctypes.c_void_p()
         self.call("cudaMalloc", ctypes.byref(address), size)
-        return address.value
+        return address.value or 0
 
-    def call(self, function: str, *arguments: Any) -> None:
+    def call(self, function: str, *arguments: object) -> None:
         status = getattr(self.library, function)(*arguments)
         if status:
             raise RuntimeError(f"{function}: {self.library.cudaGetErrorString(status).decode()}")
 
 
-def cuda_runtime() -> Any:
+def cuda_runtime() -> ctypes.CDLL:
     for name in CUDA_RUNTIMES:
         try:
             return ctypes.CDLL(name)
@@ -124,7 +124,7 @@ def cuda_runtime() -> Any:
     raise RuntimeError("the CUDA runtime is missing; install it with `sudo apt install nvidia-jetpack`")
 
 
-def keep(plan: Any, path: Path) -> None:
+def keep(plan: "trt.IHostMemory", path: Path) -> None:
     partial = path.with_suffix(f".{os.getpid()}.partial")
     try:
         path.parent.mkdir(exist_ok=True)

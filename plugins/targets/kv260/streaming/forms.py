@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 from math import prod
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ WINDOW_PIECES = (1, 2, 3, 4)  # a convolution may take each window over several 
 FIRST, LAST, ALL = slice(1), slice(-1, None), slice(None)
 
 Form: TypeAlias = list[Process]
+
+Integer = TypeVar("Integer", bound=np.integer)
 
 
 def stored_channels(stored: Map) -> int:
@@ -74,13 +76,13 @@ def _divisors(channels: int) -> list[int]:
     return [1 << n for n in range(MAX_LANES.bit_length()) if channels % (1 << n) == 0]
 
 
-def _padded(values: NDArray[Any], *sizes: int) -> NDArray[Any]:
+def _padded(values: NDArray[Integer], *sizes: int) -> NDArray[Integer]:
     padded = np.zeros((*sizes, *values.shape[len(sizes) :]), values.dtype)
     padded[tuple(map(slice, values.shape))] = values
     return padded
 
 
-def _rom(name: str, values: NDArray[Any], lanes: int, banked: bool = False) -> Memory:
+def _rom(name: str, values: NDArray[np.integer], lanes: int, banked: bool = False) -> Memory:
     words = values.reshape(-1, lanes)
     return Memory(name, len(words), Token(lanes, values.itemsize * 8), words, banked)
 

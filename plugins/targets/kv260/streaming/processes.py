@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ..estimate import INTERCONNECT, Resources, axi_port, storage, total
@@ -36,7 +37,7 @@ class Memory:
     name: str
     words: int
     token: Token
-    values: NDArray[Any] | None = None
+    values: NDArray[np.integer] | None = None
     """(words, lanes), for a ROM."""
     banked: bool = False
     """Whether each lane has its own address."""

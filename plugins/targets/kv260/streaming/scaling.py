@@ -1,7 +1,7 @@
 """A layer's rescaling, cut down to what one DSP does: a short multiplier and offset by channel, and one shift."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,12 +55,12 @@ def narrowed(layer: Layer) -> Layer:
     return replace(wide, rescale=replace(wide.rescale, offset=offset))
 
 
-def _bits(values: Any) -> int:
+def _bits(values: NDArray[np.signedinteger] | int) -> int:
     """Of a signed integer that holds them all."""
     return int(np.maximum(values, ~np.asarray(values)).max()).bit_length() + 1
 
 
-def _totals(layer: Layer) -> tuple[int, Any]:
+def _totals(layer: Layer) -> tuple[int, NDArray[np.int64] | int]:
     """The largest size of a total, and what the input's zero point has added to each channel's."""
     zero = layer.zeros[0]
     match layer.operator:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +32,7 @@ class Stage:
         greys = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, -1, 3)
         return self.network.input.grid.encode(to_tensor(greys, self.steps)[0, :, 0])
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, object]:
         """The arguments of `StageHost`."""
         steps, network = self.steps, self.network
         return {

@@ -2,14 +2,15 @@
 
 import importlib
 import sys
-from typing import Any
+from types import ModuleType
+from typing import Callable  # noqa: UP035
 
 import numpy as np
 
 
-def openvino() -> Any:
+def openvino() -> ModuleType:
     """Its API, which later releases have moved. The host that made the bundle simulates with one of those."""
-    modules: Any = sys.modules
+    modules: dict = sys.modules
     modules["openvino_telemetry"] = None  # old releases have no switch, and report nothing if this import fails
     package = importlib.import_module("openvino")
     return package if hasattr(package, "Core") else importlib.import_module("openvino.runtime")
@@ -27,12 +28,12 @@ class Device:
                 "not the PyPI wheel, and its udev rules: see the bundle's README"
             )
 
-    def load(self, path: str) -> Any:
+    def load(self, path: str) -> Callable[[list], Callable[[], None]]:
         # Left alone, the CPU computes in bfloat16 where it can, which is far coarser than the stick.
         options = {"INFERENCE_PRECISION_HINT": "f32"} if self.name == "CPU" else {}
         compiled = self.core.compile_model(self.core.read_model(path), self.name, options)
 
-        def lane(buffers: list) -> Any:
+        def lane(buffers: list) -> Callable[[], None]:
             source, *results = (np.frombuffer(each.memory, np.float32).reshape(each.shape) for each in buffers)
             request = compiled.create_infer_request()
             request.set_input_tensor(self.api.Tensor(source, shared_memory=True))
