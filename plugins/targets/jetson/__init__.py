@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from mot_cli.api import Build, Built, Int8Rules, Model, MotError, Target, hookimpl, option
-from mot_cli.api.install import provide_python
-from mot_cli.runtime.target import ARM_ONNXRUNTIME
+from mot_cli.api.install import ARM_ONNXRUNTIME, provide_python
 
 from ..device import DeviceFacts, DeviceTarget
 from .boards import BOARDS, tensorrt_of

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mot_cli.api import Build, Built, Model, MotError, Need, Target, hookimpl, option
-from mot_cli.api.install import provide_python
-from mot_cli.runtime.target import ARM_ONNXRUNTIME
+from mot_cli.api.install import ARM_ONNXRUNTIME, provide_python
 
 from ..device import DeviceFacts, DeviceTarget
 from .checker import SETUP, compile_graph, has_compiler

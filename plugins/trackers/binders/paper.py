@@ -92,10 +92,10 @@ class Paper(Matcher):
             of_bodies[b] = self._corrected(of_bodies[b], of_parts[p], self.bodies)  # face-dominated
             of_parts[p] = self._corrected(of_parts[p], of_bodies[b], self.parts)  # pedestrian-dominated
 
-    def _corrected(self, current: Identity, witness: Identity, known: Identities) -> Identity:
-        """The witness's earlier partner, if both maps agree on it and it is not in the frame, to be there twice."""
-        earlier = witness.partner
-        if earlier and earlier.partner is witness and earlier.seen < self.now:
+    def _corrected(self, current: Identity, matched: Identity, known: Identities) -> Identity:
+        """The earlier partner of its match, if both maps agree on it and it is not in the frame, to be there twice."""
+        earlier = matched.partner
+        if earlier and earlier.partner is matched and earlier.seen < self.now:
             return known.hand_over(current, earlier)
         return current
 

@@ -32,9 +32,9 @@ from .motion import correct, move_with_camera, predict, set_boxes, start
 from .state import (
     FAR,
     KIND,
-    LESSONS,
     MIN_ELAPSED,
     NOISE_SCALE,
+    SAMPLES,
     SHAKE,
     STRIDE_COLUMNS,
     STRIDE_FIELDS,
@@ -97,7 +97,7 @@ class Stride(KernelTracker):
 
     def __init__(self, options: StrideOptions, fps: float = 30) -> None:
         super().__init__(options, fps)
-        self.scene[NOISE_SCALE:LESSONS] = 1.0
+        self.scene[NOISE_SCALE:SAMPLES] = 1.0
         self.scene[SHAKE:USUAL_SCORE] = FIRST_SHAKE
         self.scene[VIEW_START:VIEW_END], self.scene[VIEW_END:] = FAR, -FAR
         self._unlearnt = self.scene.copy()

@@ -38,10 +38,10 @@ NEWCOMER_SHARE = 0.2  # of its gain: an unconfirmed track mostly gets what confi
 RETURN_ODDS, WEAK_RETURN_ODDS = 1.5, 4.0  # a lost track may come back further off, but only on a good box
 LEAP_ODDS = 2.0  # the most that a leap can gain
 
-MIN_WITNESSES, WITNESS_GATE, WITNESS_SLACK = 3, 16.0, 0.25**2
-FIRST_SHAKE, MIN_SHAKE, SHAKE_SECONDS, DOUBT_KEPT = 0.1**2, 0.02**2, 0.5, 0.9
+MIN_RESIDUALS, RESIDUAL_GATE, RESIDUAL_SLACK = 3, 16.0, 0.25**2
+FIRST_SHAKE, MIN_SHAKE, SHAKE_SECONDS, VARIANCE_KEPT = 0.1**2, 0.02**2, 0.5, 0.9
 ROBUST_ROUNDS, ROBUST_TAIL = 2, 4.0
-_ERROR, _VARIANCE, _DISTANCE = 0, 2, 4  # a witness's columns: the first two are across and down
+_ERROR, _VARIANCE, _DISTANCE = 0, 2, 4  # a residual's columns: the first two are across and down
 
 
 @allocating
@@ -86,20 +86,20 @@ def follow_crowd(tracks: Floats, sightings: Floats, pairs: Pairs, scene: Floats,
     for t in range(len(tracks)):
         height += tracks[t, AXIS_H]
     to_pixels = (height / max(len(tracks), 1) * elapsed) ** 2
-    witnesses = _witnesses(tracks, sightings, pairs, scene[SHAKE + ACROSS] * to_pixels, scene[SHAKE + DOWN] * to_pixels)
-    if len(witnesses) < MIN_WITNESSES:
+    residuals = _residuals(tracks, sightings, pairs, scene[SHAKE + ACROSS] * to_pixels, scene[SHAKE + DOWN] * to_pixels)
+    if len(residuals) < MIN_RESIDUALS:
         return
     for axis in range(WIDE):
         shift = weight = 0.0
         for round_ in range(1 + ROBUST_ROUNDS):
             tail = (round_ > 0) / ROBUST_TAIL  # the first round is a plain mean
             total, weight = 0.0, (round_ > 0) / (scene[SHAKE + axis] * to_pixels + tail * shift * shift)
-            for w in range(len(witnesses)):
-                error = witnesses[w, _ERROR + axis]
-                trust = 1 / (witnesses[w, _VARIANCE + axis] + tail * (error - shift) ** 2)
+            for r in range(len(residuals)):
+                error = residuals[r, _ERROR + axis]
+                trust = 1 / (residuals[r, _VARIANCE + axis] + tail * (error - shift) ** 2)
                 total, weight = total + trust * error, weight + trust
             shift = total / weight
-        shake = (shift * shift + DOUBT_KEPT / weight) / to_pixels + MIN_SHAKE
+        shake = (shift * shift + VARIANCE_KEPT / weight) / to_pixels + MIN_SHAKE
         scene[SHAKE + axis] += (1 - math.exp(-elapsed / SHAKE_SECONDS)) * (shake - scene[SHAKE + axis])
         for t in range(len(tracks)):
             tracks[t, level_of(axis)] += shift
@@ -107,26 +107,26 @@ def follow_crowd(tracks: Floats, sightings: Floats, pairs: Pairs, scene: Floats,
 
 
 @allocating
-def _witnesses(tracks: Floats, sightings: Floats, pairs: Pairs, shake_across: float, shake_down: float) -> Floats:
+def _residuals(tracks: Floats, sightings: Floats, pairs: Pairs, shake_across: float, shake_down: float) -> Floats:
     """For each confirmed track that the last frame saw, the error to its likeliest detection and its variance."""
-    witnesses = np.empty((len(tracks), _DISTANCE + 1), np.float64)
+    residuals = np.empty((len(tracks), _DISTANCE + 1), np.float64)
     count, last = 0, -1
     for pair in range(len(pairs)):
         t, d = pairs[pair, 0], pairs[pair, 1]
         if (tracks[t, ID] == 0) | (tracks[t, STREAK] == 0):
             continue
-        slack, distance = WITNESS_SLACK * tracks[t, AXIS_W] ** 2, 0.0
+        slack, distance = RESIDUAL_SLACK * tracks[t, AXIS_W] ** 2, 0.0
         rooms = slack + ROBUST_TAIL * shake_across, slack + ROBUST_TAIL * shake_down, 0.0, 0.0
         for axis in range(AXES):
             error, variance = _innovation(tracks, t, sightings, d, axis)
             distance += error * error / (variance + rooms[axis])
-        if distance < (witnesses[count - 1, _DISTANCE] if t == last else WITNESS_GATE):
+        if distance < (residuals[count - 1, _DISTANCE] if t == last else RESIDUAL_GATE):
             count, last = count + (t != last), t
-            witnesses[count - 1, _DISTANCE] = distance
+            residuals[count - 1, _DISTANCE] = distance
             for axis in range(WIDE):
                 error, variance = _innovation(tracks, t, sightings, d, axis)
-                witnesses[count - 1, _ERROR + axis], witnesses[count - 1, _VARIANCE + axis] = error, variance
-    return witnesses[:count]
+                residuals[count - 1, _ERROR + axis], residuals[count - 1, _VARIANCE + axis] = error, variance
+    return residuals[:count]
 
 
 @allocating

@@ -58,9 +58,9 @@ from .state import (
 FIRST_USUAL_SCORE, MIN_USUAL_SCORE = 0.55, 0.5
 SCORE_STEP, PRIOR_SCORES, MEMORY_SCORES = 0.25, 10.0, 500.0
 
-MAX_BIRTH_CROWDING, CROWDING_DOUBT = 0.6, 0.45
+MAX_BIRTH_CROWDING, CROWDING_PENALTY = 0.6, 0.45
 EVIDENCE_FPS = 25.0  # at this rate a frame counts once; frames further apart are more independent, and count more
-MISS_DOUBT, MAX_DOUBT = 0.3, 0.4
+MISS_PENALTY, MAX_DEFICIT = 0.3, 0.4
 
 # A box with a fair score in nearly every frame is a person, whatever others score. Shop dummies and signs reach about
 # 0.5, so one that does not move needs more.
@@ -143,9 +143,9 @@ def settle(
             if d >= 0:
                 _weigh(tracks[t], sightings[d], scene, elapsed, options)
             else:
-                tracks[t, EVIDENCE] -= MISS_DOUBT
-            if (tracks[t, ID] == 0) & (tracks[t, EVIDENCE] < -MAX_DOUBT):
-                tracks[t, EVIDENCE], tracks[t, ALIVE] = -MAX_DOUBT, 0.0
+                tracks[t, EVIDENCE] -= MISS_PENALTY
+            if (tracks[t, ID] == 0) & (tracks[t, EVIDENCE] < -MAX_DEFICIT):
+                tracks[t, EVIDENCE], tracks[t, ALIVE] = -MAX_DEFICIT, 0.0
                 if not watched:
                     drop(tracks[t])
         if tracks[t, UNSEEN] > tracks[t, LIFETIME]:
@@ -178,7 +178,7 @@ def _weigh(track: Floats, sighting: Floats, scene: Floats, elapsed: float, optio
     if (track[HITS] == 2) & (sighting[GAIN] <= LEAP_ODDS * NEWCOMER_SHARE):
         return  # a leap is a guess, which a third frame has to bear out
     worth = math.sqrt(elapsed * EVIDENCE_FPS)
-    track[EVIDENCE] += worth * (sighting[GRADE] - options.birth_quality - CROWDING_DOUBT * sighting[CROWDING])
+    track[EVIDENCE] += worth * (sighting[GRADE] - options.birth_quality - CROWDING_PENALTY * sighting[CROWDING])
     # What neither moves nor scores well is furniture, unless it is steady.
     distance = abs(sighting[ACROSS] - track[HOME + ACROSS]) + abs(sighting[DOWN] - track[HOME + DOWN])
     if (sighting[GRADE] >= options.still_quality) | (distance > sighting[WIDE]):

@@ -40,9 +40,9 @@ from .state import (
     JITTER_SCALE,
     LAST_CENTRE,
     LAST_SURPRISE,
-    LESSONS,
     MIN_ELAPSED,
     NOISE_SCALE,
+    SAMPLES,
     SPOT,
     SPREAD,
     SWAY,
@@ -71,7 +71,7 @@ CLIPPED, OUTLIER, TURN = 2.0, 8**0.5, 6.0
 SETTLED_HITS = 3
 
 LEARNING_RATE, AGILITY_RATE, ALLOWED_DRIFT = 4.0, 1.5, 0.125
-PRIOR_LESSONS, MEMORY_LESSONS, MEMORY_FRAMES = 100.0, 2000.0, 10.0
+PRIOR_SAMPLES, MEMORY_SAMPLES, MEMORY_FRAMES = 100.0, 2000.0, 10.0
 MIN_SCALE, MAX_SCALE, MAX_NOISE_SCALE = 1 / 30, 30.0, 100.0
 MAX_SHRINK = 0.5  # of a size, by one correction or by sway
 
@@ -161,9 +161,9 @@ def correct(tracks: Floats, sightings: Floats, scene: Floats, elapsed: float, op
     ask for more noise; ones that alternate, for more jitter; ones that keep their sign for long, for more agility.
     """
     fade = 1 - math.exp(-elapsed / SWAY_SECONDS)
-    lessons = 0.0
+    samples = 0.0
     for axis in range(AXES):
-        lessons = size = echo = drift = 0.0
+        samples = size = echo = drift = 0.0
         for t in range(len(tracks)):
             d = int(tracks[t, MATCH])
             if d < 0:
@@ -172,15 +172,15 @@ def correct(tracks: Floats, sightings: Floats, scene: Floats, elapsed: float, op
             surprise = _correct_axis(tracks, t, axis, sightings[d, axis], sightings[d, BLUR])
             tracks[t, LAST_SURPRISE + axis], tracks[t, DRIFT + axis] = surprise, earlier + fade * (last - earlier)
             if (tracks[t, ID] > 0) & (tracks[t, STREAK] > 0) & (tracks[t, HITS] > SETTLED_HITS):
-                lessons += 1
+                samples += 1
                 size, echo, drift = size + surprise * surprise, echo + surprise * last, drift + surprise * earlier
-        memory = max(min(scene[LESSONS] + lessons, MEMORY_LESSONS), MEMORY_FRAMES * lessons)
-        step = LEARNING_RATE / (memory + PRIOR_LESSONS)
+        memory = max(min(scene[SAMPLES] + samples, MEMORY_SAMPLES), MEMORY_FRAMES * samples)
+        step = LEARNING_RATE / (memory + PRIOR_SAMPLES)
         drift = drift / math.sqrt(fade / 2) - ALLOWED_DRIFT * size
-        _rescale(scene, NOISE_SCALE + axis, step * (size - options.surprise * lessons), MAX_NOISE_SCALE)
+        _rescale(scene, NOISE_SCALE + axis, step * (size - options.surprise * samples), MAX_NOISE_SCALE)
         _rescale(scene, JITTER_SCALE + axis, step * (options.smoothing * size - echo), MAX_SCALE)
         _rescale(scene, AGILITY_SCALE + axis, step * AGILITY_RATE * drift, MAX_SCALE)
-    scene[LESSONS] += lessons
+    scene[SAMPLES] += samples
 
 
 @helper

@@ -86,8 +86,8 @@ GAIN = CROWDING + 1  # the log odds of its match
 
 # What is learnt about the scene. The first three are factors on variances, one for each axis.
 NOISE_SCALE, JITTER_SCALE, AGILITY_SCALE = (SCENE_FIELDS + AXES * index for index in range(3))
-LESSONS = AGILITY_SCALE + AXES  # the matches that they were learnt from
-SHAKE = LESSONS + 1  # the variance of the common motion in (heights / s)^2, across and down
+SAMPLES = AGILITY_SCALE + AXES  # the matches that they were learnt from
+SHAKE = SAMPLES + 1  # the variance of the common motion in (heights / s)^2, across and down
 USUAL_SCORE = SHAKE + 2  # the running median of confirmed tracks' scores
 SCORES_SEEN = USUAL_SCORE + 1
 VIEW_START, VIEW_END = SCORES_SEEN + 1, SCORES_SEEN + 3  # how far detections have reached, across and down

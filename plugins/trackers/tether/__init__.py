@@ -32,7 +32,7 @@ from .state import (
     WIDTH,
     TetherOptions,
 )
-from .swap_signs import count_together, doubt_close_parts, fickleness
+from .swap_signs import change_rate, count_together, flag_close_parts
 
 MAX_RISK = 0.1
 
@@ -55,7 +55,7 @@ def step(
         scene[VIEW_RIGHT] = max(scene[VIEW_RIGHT], bodies[row, X2])
     take_rows(people, members, scene, bodies, BODY, vectors)
     take_rows(people, members, scene, parts, PART, vectors)
-    doubt_close_parts(members[: int(scene[COUNT])])
+    flag_close_parts(members[: int(scene[COUNT])])
     best = best_parts(people[: int(scene[COUNT])], members, scene, options)
     best = part_strained(people, members, scene, best, elapsed, options)
     join(people, members, scene, best, vectors, elapsed, options)
@@ -99,7 +99,7 @@ def _can_carry(people: Floats, members: Floats, person: int, side: int, scene: F
     # A body that vanishes at the side of the view is leaving it, though its head may be seen a little longer.
     x = (part[X1] + part[X2]) / 2
     inside = min(x - scene[VIEW_LEFT], scene[VIEW_RIGHT] - x) > people[person, WIDTH] / 2
-    risk = (hidden_for + options.patience) * fickleness(scene)  # that the pair is wrong, and this has not shown yet
+    risk = (hidden_for + options.patience) * change_rate(scene)  # that the pair is wrong, and this has not shown yet
     return risk < MAX_RISK and (side == PART or (inside and hidden_for <= people[person, BOND]))
 
 

@@ -12,13 +12,13 @@ from .state import (
     BOND,
     GENERAL,
     HEIGHT,
-    LESSONS,
     MEAN,
     MEASURES,
     OFFSET_X,
     OFFSET_Y,
     PART,
     ROW,
+    SAMPLES,
     VARIANCE,
     WIDTH,
     TetherOptions,
@@ -28,7 +28,7 @@ from .state import (
 FIRST_MEANS = 0.0, 0.7, -1.1, 0.0, 0.0, 0.0, 0.0
 FIRST_VARIANCES = np.square([0.2, 0.45, 0.5, 0.15, 0.3, 0.2, 0.15])
 MIN_VARIANCES = np.square([0.1, 0.25, 0.25, 0.08, 0.2, 0.12, 0.08])
-PRIOR_LESSONS, MEMORY_LESSONS, CLIPPED = 100.0, 5000.0, 3.0**2
+PRIOR_SAMPLES, MEMORY_SAMPLES, CLIPPED = 100.0, 5000.0, 3.0**2
 
 TAILS = 4.0  # Student's degrees of freedom
 PERSONAL_SHARE = 1 / 3  # any more, and a wrong pair that has been learnt holds itself together
@@ -113,8 +113,8 @@ def _change(old: float, new: float) -> float:
 def learn_pair(people: Floats, members: Floats, person: int, scene: Floats, elapsed: float) -> None:
     """From a person whose members were both seen, and fit each other best."""
     if firm(people, person):
-        scene[LESSONS] = min(scene[LESSONS] + 1, MEMORY_LESSONS)
-        step, measures = 1 / (scene[LESSONS] + PRIOR_LESSONS), _measures(people, members, person, person)
+        scene[SAMPLES] = min(scene[SAMPLES] + 1, MEMORY_SAMPLES)
+        step, measures = 1 / (scene[SAMPLES] + PRIOR_SAMPLES), _measures(people, members, person, person)
         for index in range(MEASURES):
             error, variance = measures[index] - scene[MEAN + index], scene[VARIANCE + index]
             scene[MEAN + index] += step * error * (index < GENERAL)

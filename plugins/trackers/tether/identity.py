@@ -11,9 +11,10 @@ from .fit import firm, seen
 from .state import (
     BODY,
     BOND,
+    CANDIDATE,
+    CANDIDATE_SECONDS,
+    CHANGES,
     COUNT,
-    COURTED,
-    DOUBT,
     FOLLOWED,
     KNOWN,
     NAME,
@@ -23,15 +24,14 @@ from .state import (
     ROW,
     ROW_COLUMNS,
     STRAIN,
-    SUITOR,
+    SWAP_RISK,
     UNSEEN,
-    UPSETS,
     TetherOptions,
 )
 from .swap_signs import (
-    DOUBT_SECONDS,
-    age_doubt,
-    fickleness,
+    RISK_SECONDS,
+    age_risk,
+    change_rate,
     follow_course,
     learn_look,
     look_distance,
@@ -40,9 +40,9 @@ from .swap_signs import (
 )
 
 PROVEN_SECONDS = 1.0
-FICKLE_DOUBT = 1.0  # added to the margins below, for each upset a second
-SWERVE_DOUBT = 2.0  # for each body's width
-WITNESS_DOUBT = 0.4  # for fitting a proven person's other member
+CHANGE_RISK = 1.0  # added to the margins below, for each change of part a second
+SWERVE_RISK = 2.0  # for each body's width
+OTHER_FIT_RISK = 0.4  # for fitting a proven person's other member
 PARTING_MARGIN, JOINING_MARGIN = 0.05, 0.4  # by which a body must be the more doubtful to lose its id
 MAX_STRANGENESS = 0.5
 
@@ -50,13 +50,13 @@ MAX_STRANGENESS = 0.5
 @kernel
 def forget(people: Floats, members: Floats, scene: Floats, elapsed: float, max_lost: float) -> None:
     """Open a frame: all members are unseen, and people whose members have long been so, or are gone, are dropped."""
-    count, fade = 0, math.exp(-elapsed / DOUBT_SECONDS)
+    count, fade = 0, math.exp(-elapsed / RISK_SECONDS)
     for person in range(int(scene[COUNT])):
         kept = False
         for side in (BODY, PART):
             member = members[person, side]
             kept |= (member[ID] != NO_TRACK) & ((member[ROW] >= 0) | (member[UNSEEN] <= max_lost))
-            age_doubt(member, fade)
+            age_risk(member, fade)
             member[UNSEEN] += elapsed
             member[ROW] = member[DETECTION] = -1
         if kept and count < person:
@@ -84,7 +84,7 @@ def take_rows(people: Floats, members: Floats, scene: Floats, rows: TrackRows, s
             member[UNSEEN] = 0.0
             if len(vectors):
                 distance = look_distance(member, vectors[detection])
-                member[DOUBT] = max(member[DOUBT], strangeness(member, distance))
+                member[SWAP_RISK] = max(member[SWAP_RISK], strangeness(member, distance))
                 learn_look(member, vectors[detection], distance)
 
 
@@ -120,7 +120,7 @@ def part_strained(
             homes[side, person] = _new_person(people, members, scene)
             _move(members, side, person, homes[side, person])
             people[person, STRAIN] = 0.0
-            scene[UPSETS] += side == PART
+            scene[CHANGES] += side == PART
     renumbered = np.empty(int(scene[COUNT]), np.int64)
     for person in range(len(renumbered)):
         renumbered[person] = -1
@@ -138,10 +138,10 @@ def _body_strayed(
     if people[person, BOND] < PROVEN_SECONDS:
         return False  # so short a bond may have been a mistake, and its end says nothing against the body
     body, part = members[person, BODY], members[person, PART]
-    blame = body[DOUBT] - part[DOUBT] + SWERVE_DOUBT * (swerve(body) - swerve(part)) / (body[X2] - body[X1])
-    blame += WITNESS_DOUBT * (other_part >= 0 and people[other_part, BOND] >= PROVEN_SECONDS)
-    blame -= WITNESS_DOUBT * (other_body >= 0 and people[other_body, KNOWN] >= PROVEN_SECONDS)
-    return blame > PARTING_MARGIN + FICKLE_DOUBT * fickleness(scene)
+    blame = body[SWAP_RISK] - part[SWAP_RISK] + SWERVE_RISK * (swerve(body) - swerve(part)) / (body[X2] - body[X1])
+    blame += OTHER_FIT_RISK * (other_part >= 0 and people[other_part, BOND] >= PROVEN_SECONDS)
+    blame -= OTHER_FIT_RISK * (other_body >= 0 and people[other_body, KNOWN] >= PROVEN_SECONDS)
+    return blame > PARTING_MARGIN + CHANGE_RISK * change_rate(scene)
 
 
 @kernel
@@ -158,20 +158,20 @@ def join(
     for b in range(len(best)):
         p = best[b]
         if p < 0 or p == b or seen(members, b, PART) or seen(members, p, BODY):
-            people[b, COURTED] = 0.0
+            people[b, CANDIDATE_SECONDS] = 0.0
             continue
-        if people[b, SUITOR] != members[p, PART, ID]:
-            people[b, SUITOR], people[b, COURTED] = members[p, PART, ID], 0.0
-        people[b, COURTED] += elapsed
+        if people[b, CANDIDATE] != members[p, PART, ID]:
+            people[b, CANDIDATE], people[b, CANDIDATE_SECONDS] = members[p, PART, ID], 0.0
+        people[b, CANDIDATE_SECONDS] += elapsed
         side, wait = _verdict(people, members, scene, b, p, vectors, options)
-        if people[b, COURTED] < wait:
+        if people[b, CANDIDATE_SECONDS] < wait:
             continue
         keeper, leaver = (p, b) if side == BODY else (b, p)
         if side == PART:
-            scene[UPSETS] += members[keeper, PART, ID] != NO_TRACK
+            scene[CHANGES] += members[keeper, PART, ID] != NO_TRACK
             people[keeper, BOND] = 0.0
         _move(members, side, leaver, keeper)
-        people[b, COURTED], best[b], best[keeper] = 0.0, -1, keeper
+        people[b, CANDIDATE_SECONDS], best[b], best[keeper] = 0.0, -1, keeper
 
 
 @kernel
@@ -188,10 +188,10 @@ def _verdict(
     if len(vectors):
         distance = look_distance(members[p, BODY], vectors[int(members[b, BODY, DETECTION])])
         alike = strangeness(members[p, BODY], distance) < MAX_STRANGENESS
-    blame = members[b, BODY, DOUBT] - members[p, PART, DOUBT]
+    blame = members[b, BODY, SWAP_RISK] - members[p, PART, SWAP_RISK]
     if alike and people[b, KNOWN] < min(PROVEN_SECONDS, people[p, KNOWN]):
         return BODY, 0.0 if nameless else options.patience
-    if alike and blame > JOINING_MARGIN + FICKLE_DOUBT * fickleness(scene):
+    if alike and blame > JOINING_MARGIN + CHANGE_RISK * change_rate(scene):
         return BODY, options.patience
     return PART, options.patience if blame < -JOINING_MARGIN else 2 * options.patience
 

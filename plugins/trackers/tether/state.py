@@ -29,7 +29,7 @@ NO_TRACK = -1.0
 (
     ROW,  # its row in this frame, or -1
     UNSEEN,  # seconds since its last detection
-    DOUBT,  # from 0 to 1: how likely its track is to have gone over to someone else lately
+    SWAP_RISK,  # from 0 to 1: how likely its track is to have gone over to someone else lately
     COURSE_X,  # where a steady walk would have put the middle of its top edge
     COURSE_Y,
     SPEED_X,  # of that walk, in pixels a second
@@ -52,8 +52,8 @@ PERSON_COLUMNS = 10
     WIDTH,  # of the body, as a rule
     HEIGHT,
     STRAIN,  # seconds for which both members have been seen and have not fitted each other best
-    SUITOR,  # the tracker's id of another person's part that fits the body best
-    COURTED,  # seconds for which it has
+    CANDIDATE,  # the tracker's id of another person's part that fits the body best
+    CANDIDATE_SECONDS,  # seconds for which it has
 ) = range(PERSON_COLUMNS)
 
 # A body and a part are compared in these measures: three say if they could be anyone's, four if they are this person's.
@@ -62,8 +62,8 @@ GENERAL, MEASURES = 3, 7
 # The scene
 COUNT, LAST_NAME = 0, 1  # of the people
 VIEW_LEFT, VIEW_RIGHT = 2, 3  # how far bodies have reached
-TOGETHER, UPSETS = 4, 5  # seconds of pairs lately, and how often in them a body lost or changed its part
-LESSONS, MEAN = 6, 7  # the pairs that were learnt from, and each measure's mean and variance in them
+TOGETHER, CHANGES = 4, 5  # seconds of pairs lately, and how often in them a body lost or changed its part
+SAMPLES, MEAN = 6, 7  # the pairs that were learnt from, and each measure's mean and variance in them
 VARIANCE = MEAN + MEASURES
 SCENE_FIELDS = VARIANCE + MEASURES
 

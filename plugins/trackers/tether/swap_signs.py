@@ -8,9 +8,9 @@ from mot_cli.api.arrays import ID, X1, X2, Y1
 from mot_cli.api.tracking import Floats, centre_and_size, inlined, kernel, set_box, touching
 
 from .state import (
+    CHANGES,
     COURSE_X,
     COURSE_Y,
-    DOUBT,
     FOLLOWED,
     LOOK,
     LOOK_SPREAD,
@@ -19,15 +19,15 @@ from .state import (
     PART,
     ROW,
     SPEED_X,
+    SWAP_RISK,
     TOGETHER,
     UNSEEN,
-    UPSETS,
 )
 
-FULL_DOUBT_SECONDS = 1.0  # a track that was hidden for this long may have come back on anyone
-DOUBT_SECONDS = 1.0  # in which doubt fades to 1 / e
+FULL_RISK_SECONDS = 1.0  # a track that was hidden for this long may have come back on anyone
+RISK_SECONDS = 1.0  # in which the risk fades to 1 / e
 COURSE_SECONDS = 0.6
-NEIGHBOUR_DOUBT, NEIGHBOUR_SIZES = 0.25, 1.25
+NEIGHBOUR_RISK, NEIGHBOUR_SIZES = 0.25, 1.25
 PRIOR_SECONDS, MEMORY_SECONDS = 2.0, 1000.0  # of pairs
 
 LOOK_MEMORY, MIN_LOOKS, MIN_LOOK_SPREAD = 50.0, 5.0, 0.02
@@ -35,21 +35,21 @@ STRANGE_FROM, STRANGE_AT = 1.5, 3.0  # in usual distances
 
 
 @inlined
-def age_doubt(member: Floats, fade: float) -> None:
-    member[DOUBT] = max(member[DOUBT] * fade, min(member[UNSEEN] / FULL_DOUBT_SECONDS, 1.0))
+def age_risk(member: Floats, fade: float) -> None:
+    member[SWAP_RISK] = max(member[SWAP_RISK] * fade, min(member[UNSEEN] / FULL_RISK_SECONDS, 1.0))
 
 
 @inlined
-def fickleness(scene: Floats) -> float:
+def change_rate(scene: Floats) -> float:
     """How often a body loses or changes its part, per second of pairs. A poor detector's parts vouch for little."""
-    return scene[UPSETS] / (scene[TOGETHER] + PRIOR_SECONDS)
+    return scene[CHANGES] / (scene[TOGETHER] + PRIOR_SECONDS)
 
 
 @inlined
 def count_together(scene: Floats, elapsed: float) -> None:
     scene[TOGETHER] += elapsed
     if scene[TOGETHER] > MEMORY_SECONDS:
-        scene[TOGETHER], scene[UPSETS] = scene[TOGETHER] / 2, scene[UPSETS] / 2
+        scene[TOGETHER], scene[CHANGES] = scene[TOGETHER] / 2, scene[CHANGES] / 2
 
 
 @inlined
@@ -71,7 +71,7 @@ def swerve(member: Floats) -> float:
 
 
 @kernel
-def doubt_close_parts(members: Floats) -> None:
+def flag_close_parts(members: Floats) -> None:
     """Parts are small and alike, so a track may go over to any that passes close by."""
     zones, owners, count = np.empty((len(members), ID), np.float64), np.empty(len(members), np.int64), 0
     for person in range(len(members)):
@@ -83,7 +83,7 @@ def doubt_close_parts(members: Floats) -> None:
     for pair in range(len(pairs)):
         if pairs[pair, 0] != pairs[pair, 1]:
             part = members[owners[pairs[pair, 0]], PART]
-            part[DOUBT] = max(part[DOUBT], NEIGHBOUR_DOUBT)
+            part[SWAP_RISK] = max(part[SWAP_RISK], NEIGHBOUR_RISK)
 
 
 @kernel(fastmath={"reassoc"})
