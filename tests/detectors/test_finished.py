@@ -166,7 +166,7 @@ def test_stated_names_are_believed(faces, tmp_path):
 def test_boxes_for_another_size_are_refused(faces, tmp_path):
     def ending(net):
         boxes, scores = net.top()
-        return [net.Mul(boxes, [1, 0.92] * 2), scores]
+        return [net.Mul(boxes, [1, 0.75] * 2), scores]
 
     with pytest.raises(MotError, match=r"beside the people|finds nobody"):
         import_onnx(saved(faces, ending, tmp_path), "finished")
