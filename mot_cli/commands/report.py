@@ -16,5 +16,6 @@ from . import piping, shared
 def command(context: Context, files: tuple[Path, ...], output: Path | None, reveal: bool, no_stdin: bool) -> None:
     """Write one self-contained HTML page for the piped records, or for files of saved RECORDS."""
     piped = filter(None, piping.incoming(no_stdin, files, failed=True))
-    for record in report(piped, files=files, output=output, reveal=reveal, context=context):
+    reported = report(piped, files=files, output=output, reveal=reveal, context=context)
+    for record in reported if isinstance(reported, list) else [reported]:
         piping.send(record)

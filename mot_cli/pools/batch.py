@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby, tee
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..core.address import is_live, public, redacted
 from ..core.errors import MotError
@@ -50,7 +50,7 @@ def batch(
     jobs: int | None = None,
     scheduler: str | None = None,
     context: Context | None = None,
-    **arguments: Any,
+    **arguments: object,
 ) -> list[Record]:
     """Run `detect` or `track` on each source; further keywords are the stage's, and its outputs name folders.
 
@@ -70,7 +70,7 @@ def batch(
 def run_items(
     stage: Stage,
     groups: Iterable[Sequence[Item]],
-    arguments: Mapping[str, Any],
+    arguments: Mapping[str, object],
     jobs: int | None,
     scheduler: str | None,
     context: Context,
@@ -80,9 +80,9 @@ def run_items(
         from . import check_request
 
         check_request(jobs, scheduler)
-    outputs = {name: Path(arguments[name]) for name in SUFFIXES if arguments.get(name)}
+    outputs = {name: Path(str(arguments[name])) for name in SUFFIXES if arguments.get(name)}
     others = {name: value for name, value in arguments.items() if name not in SUFFIXES}
-    runs = _runs(stage, groups, outputs, others | {"context": context}, jobs, scheduler)
+    runs = _runs(stage, groups, outputs, others, jobs, scheduler, context)
     for pooled, part in groupby(runs, lambda run: bool(run.item.place or scheduler)):
         if pooled:
             yield from _pooled(part, outputs, jobs, scheduler, context)
@@ -94,36 +94,36 @@ def _runs(
     stage: Stage,
     groups: Iterable[Sequence[Item]],
     outputs: Outputs,
-    arguments: Mapping[str, Any],
+    arguments: Mapping[str, object],
     jobs: int | None,
     scheduler: str | None,
+    context: Context,
 ) -> Iterator[_Run]:
     taken: set[Path] = set()
     for group in groups:
         if len(group) > 1 and arguments.get("detections"):
             raise MotError("--detections belongs to one source; a folder's sequences each use their det/det.txt")
-        endless = [is_live(item.name or arguments["context"].setting("source")) for item in group]
+        endless = [is_live(item.name or context.setting("source")) for item in group]
         live = any(endless)
         if live and scheduler:
             raise MotError("a live source never ends, so it cannot run on a cluster; leave out --scheduler")
         if live and (count := group[0].place.get("count", 1)) > (jobs or 1):
             raise MotError(f"a live source never ends, so all {count} must run at once; add --jobs {count}")
         # A list, so that all the names are settled, and a clash is refused, before any work is done.
-        runs = [_Run(item, _call(stage, item, outputs, taken, arguments), live) for item in group]
+        runs = [_Run(item, _call(stage, item, outputs, taken, arguments, context), live) for item in group]
         for run, is_camera in zip(runs, endless, strict=True):
             yield replace(run, call=Endless(run.source or "a camera", run.call)) if is_camera else run
 
 
 def _call(
-    stage: Stage, item: Item, outputs: Outputs, taken: set[Path], arguments: Mapping[str, Any]
+    stage: Stage, item: Item, outputs: Outputs, taken: set[Path], arguments: Mapping[str, object], context: Context
 ) -> Callable[[], Record]:
     if item.record and "error" in item.record:
         return partial(dict, item.record)
-    own: dict[str, Any] = {name: item.output(path, SUFFIXES[name], taken) for name, path in outputs.items()}
+    own: dict[str, object] = {name: item.output(path, SUFFIXES[name], taken) for name, path in outputs.items()}
     if isinstance(item.source, Path) and "prefer_listed" in inspect.signature(stage).parameters:
         own["prefer_listed"] = True  # it was not named, but found in a folder of sequences
-    context = item.camera or arguments["context"]
-    return partial(stage, item.record, source=item.source, **{**own, **arguments, "context": context})
+    return partial(stage, item.record, source=item.source, **{**own, **arguments, "context": item.camera or context})
 
 
 def _pooled(

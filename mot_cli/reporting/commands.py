@@ -230,7 +230,7 @@ def _sets(options: Mapping[str, Mapping[str, object]]) -> Words:
     return _flags({"set": [f"{name}={value}" for name, value in pairs if value is not None]})
 
 
-def _classes(fields: Mapping[str, Any]) -> dict[str, Any]:
+def _classes(fields: Mapping[str, Any]) -> dict[str, object]:
     return {"classes": ",".join(map(str, fields.get("classes", ())))}
 
 

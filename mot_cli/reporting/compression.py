@@ -10,7 +10,7 @@ from ..steps import models
 from ..workspace.cache import Result
 from ..workspace.context import Context
 from .charts import MUTED, Chart, Series, axis, counting_axis, trade_off
-from .elements import Bars, Column, Section, Sheet
+from .elements import Bars, Column, Row, Section, Sheet, is_number, numbers_in
 
 MAX_CHANNEL_CHARTS = 8
 ORIGINAL = "original"
@@ -60,7 +60,7 @@ def history_of(digest: str, context: Context) -> History:
 
 def stages(histories: Mapping[str, History]) -> Section:
     """`histories` are by the name to show. A stage that several models share has one row."""
-    rows: dict[object, dict[str, Any]] = {}
+    rows: dict[object, Row] = {}
     for name, history in sorted(histories.items(), key=lambda item: len(item[1].stages)):
         for row in _rows(history):
             rows.setdefault(row["digest"] or object(), row | {"model": name})
@@ -85,7 +85,7 @@ def stage_trade_off(history: History) -> list[Chart]:
     steps = _steps(history)
     gain = "AP50" if all("AP50" in row for _, row in steps) else "agreement"
     timed = [(name, row) for name, row in steps if "ms" in row and gain in row]
-    if len(timed) < 2 or len({row["judged on"] for _, row in steps[1:]}) > 1:
+    if len(timed) < 2 or len({row["judged on"] for row in _rows(history) if row["compresses"]}) > 1:
         return []
     points, names = [(row["ms"], row[gain]) for _, row in timed], [name for name, _ in timed]
     baselines = [at for at, name in enumerate(names) if name == ORIGINAL]
@@ -138,8 +138,8 @@ def _widths(model: Model) -> dict[tuple[str, str], tuple[str, int]]:
     return found
 
 
-def _rows(history: History) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = []
+def _rows(history: History) -> list[Row]:
+    rows: list[Row] = []
     first = 1 + max((at for at, stage in enumerate(history.stages) if "drop" not in stage), default=-1)
     for at, stage in enumerate(history.stages):
         accuracy = stage.get("accuracy", {})
@@ -163,14 +163,14 @@ def _rows(history: History) -> list[dict[str, Any]]:
     return rows
 
 
-def _steps(history: History) -> list[tuple[str, dict[str, Any]]]:
-    """The original, then each stage that compressed it."""
+def _steps(history: History) -> list[tuple[str, dict[str, float]]]:
+    """The figures of the original, then of each stage that compressed it."""
     rows = [row for row in _rows(history) if row["compresses"]]
     if not rows:
         return []
     original = {each.name: rows[0][each.before] for each in _FIGURES if each.before in rows[0]}
-    return [(ORIGINAL, original), *((row["stage"], row) for row in rows)]
+    return [(ORIGINAL, numbers_in(original)), *((str(row["stage"]), numbers_in(row)) for row in rows)]
 
 
-def _sizes(measures: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: measures[key] / unit for name, (key, unit) in _SIZES.items() if key in measures}
+def _sizes(measures: Mapping[str, object]) -> Row:
+    return {name: value / unit for name, (key, unit) in _SIZES.items() if is_number(value := measures.get(key))}

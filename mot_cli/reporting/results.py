@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from ..core.corruption import KINDS
 from ..steps.evaluation.results import AP_NAMES
@@ -162,7 +161,7 @@ def _where(run: Run, trials: int) -> str:
     return f" on {place}" if trials > 1 and place else ""
 
 
-def _parts(metrics: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _parts(metrics: Mapping[str, object]) -> Iterator[tuple[str, dict[str, object]]]:
     for kind in "sequences", "data", "classes":
         for name, part in parts_of(metrics, kind).items():
             yield name, part

@@ -72,12 +72,12 @@ def runs_of(records: Sequence[Record], model_names: Mapping[str, str]) -> list[R
     return named
 
 
-def parts_of(metrics: Mapping[str, Any], kind: str) -> dict[str, dict[str, Any]]:
+def parts_of(metrics: Mapping[str, object], kind: str) -> dict[str, dict[str, object]]:
     parts = metrics.get(kind)
     return {name: part for name, part in parts.items() if isinstance(part, dict)} if isinstance(parts, dict) else {}
 
 
-def figures_in(metrics: Mapping[str, Any]) -> dict[str, float]:
+def figures_in(metrics: Mapping[str, object]) -> dict[str, float]:
     """The plain numbers, with those of `eval --pairs` and `bench`."""
     pairs = numbers_in(metrics.get("pairs"))
     figures = numbers_in(metrics) | {f"pairs {name}": value for name, value in pairs.items()}
@@ -86,7 +86,7 @@ def figures_in(metrics: Mapping[str, Any]) -> dict[str, float]:
     return ({LATENCY: min(totals)} if totals else {}) | figures
 
 
-def step_medians(bench: Mapping[str, Any]) -> dict[str, float]:
+def step_medians(bench: Mapping[str, object]) -> dict[str, float]:
     """Of one engine."""
     return numbers_in({step: times.get("p50") for step, times in parts_of(bench, "ms").items()})
 

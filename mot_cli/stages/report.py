@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from ..core.address import redacted
 from ..core.errors import MotError
@@ -32,7 +32,7 @@ def report(
     output: Place | None = None,
     reveal: bool = False,
     context: Context | None = None,
-) -> Any:
+) -> Record | list[Record]:
     """Write the page for a record or several, and for those saved in `files`. Returns the record, or a list of all.
 
     Faces and full paths are hidden unless `reveal` is set, and faces even then after an earlier `blur`.
@@ -76,7 +76,7 @@ def _read(file: Path) -> list[Record]:
     return list(parse(text.encode().split(b"\n"), str(file)))
 
 
-def _without_passwords(value: Any) -> Any:
+def _without_passwords(value: object) -> object:
     if isinstance(value, dict):
         return {_without_passwords(name): _without_passwords(each) for name, each in value.items()}
     if isinstance(value, list):
@@ -86,7 +86,7 @@ def _without_passwords(value: Any) -> Any:
     return value if os.path.exists(value) else clean  # noqa: PTH110 (this never raises)
 
 
-def _checked(record: Any) -> Record:
+def _checked(record: object) -> Record:
     """The fields that only a report reads."""
     if not isinstance(record, dict):
         raise MotError(f"{record!r} is not a record; give files of saved records as files=")
@@ -94,10 +94,10 @@ def _checked(record: Any) -> Record:
         fields = record.get(name, {})
         if not isinstance(fields, dict) or not all(_is_list(fields.get(key, []), kind) for key, kind in lists.items()):
             raise MotError(f"the record's {name!r} cannot be {fields!r}")
-    return record
+    return cast(Record, record)
 
 
-def _is_list(value: Any, kind: type) -> bool:
+def _is_list(value: object, kind: type) -> bool:
     return isinstance(value, list) and all(isinstance(each, kind) for each in value)
 
 
