@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import onnxruntime
 
 FATAL = 4  # the log level; its errors are raised too
+EXACT_INT8 = "session.x64quantprecision"  # without it, INT8 sums saturate on x86 that lacks VNNI
 Provider = tuple[str, dict[str, str]]  # the name of an execution provider, and its options
 PROCESSOR: Provider = ("CPUExecutionProvider", {})
 
@@ -26,14 +27,23 @@ def open_session(
     if holds_ir(graph):
         raise MotError("it is an OpenVINO IR, which only the openvino engine runs; import its ONNX export instead")
     import onnxruntime
+    from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = 1, FATAL
-    settings.add_session_config_entry("session.x64quantprecision", "1")  # INT8 sums saturate without VNNI
-    settings.optimized_model_filepath = saved_to
-    if not rewrites:
-        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(graph, settings, providers=list(providers))
+    def session(exact_int8: bool) -> onnxruntime.InferenceSession:
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads, settings.log_severity_level = 1, FATAL
+        settings.add_session_config_entry(EXACT_INT8, str(int(exact_int8)))
+        settings.optimized_model_filepath = saved_to
+        if not rewrites:
+            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return onnxruntime.InferenceSession(graph, settings, providers=list(providers))
+
+    try:
+        return session(exact_int8=True)
+    except errors.NotImplemented:
+        if b"QLinearConv" not in graph:
+            raise
+        return session(exact_int8=False)  # it makes weights unsigned, and no kernel takes those with signed inputs
 
 
 class OnnxRuntime(EnginePlugin):

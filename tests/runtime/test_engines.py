@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx.parser import parse_model
 
 from mot_cli.engines import openvino_networks as networks
 from mot_cli.engines import selection as engines
@@ -46,6 +47,18 @@ def test_a_compiled_network_is_kept_for_later_runs_unless_it_is_damaged(model, m
     saved = first.network.place
     saved.write_bytes(saved.read_bytes()[:-1000] + bytes(1000))
     assert (engines.flattened(opened().another()(tensor)) == expected).all()
+
+
+def test_a_convolution_of_signed_activations_runs(capfd):
+    text = """<ir_version: 7, opset_import: ["": 13]> main (float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y)
+        <float step = {1}, int8 zero = {0}, int8[1, 1, 1, 1] kernel = {-100}> {
+            levels = QuantizeLinear(x, step, zero)
+            sums = QLinearConv(levels, step, zero, kernel, step, zero, step, zero)
+            y = DequantizeLinear(sums, step, zero)
+        }"""
+    (found,) = engines.open_engine(parse_model(text).SerializeToString())(np.full((1, 1, 2, 2), -1, np.float32))
+    assert (found == 100).all()
+    assert capfd.readouterr() == ("", "")
 
 
 def test_openvino_reports_no_usage():
