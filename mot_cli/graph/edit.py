@@ -26,7 +26,7 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     return default
 
 
-def set_attributes(node: NodeProto, **values: Any) -> None:
+def set_attributes(node: NodeProto, **values: object) -> None:
     """Set attributes; None removes one."""
     for index in reversed(range(len(node.attribute))):
         if node.attribute[index].name in values:

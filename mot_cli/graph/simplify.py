@@ -26,6 +26,10 @@ _QUANTIZED = {
 }
 
 
+class OverLimit(MotError):
+    """The graph would need more memory than is allowed, however it were run."""
+
+
 def simplify(model: onnx.ModelProto, size: tuple[int, int] = (DEFAULT_SIDE, DEFAULT_SIDE)) -> onnx.ModelProto:
     """The same function for a batch of one, with its inner shapes. An input of free size gets `size`, width first."""
     if is_quantized(model):
@@ -188,7 +192,7 @@ def fold_constants(graph: Graph) -> None:
         node.input[:] = [aliases.get(name, name) for name in node.input]
         graph.infer(node)
         if any(prod(graph.shapes.get(name, ())) > _MAX_TENSOR_VALUES for name in node.output):
-            raise MotError(f"it computes a tensor of over {_MAX_TENSOR_VALUES:,} values, which is the limit")
+            raise OverLimit(f"it computes a tensor of over {_MAX_TENSOR_VALUES:,} values, which is the limit")
         if not any(name in graph.outputs for name in node.output):
             if (values := evaluate(graph, node)) is not None:
                 for name, value in zip(node.output, values, strict=True):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 from urllib.parse import quote
 
 import numpy as np
@@ -26,10 +26,17 @@ RESCALE = "fine-tune the model so that its values stay smaller, or deploy with `
 HEADROOM = 4  # for frames that excite the model more than those at hand
 
 
+class GraphFile(TypedDict):
+    """JSON values for `EngineProcess`: a graph's file, and the name and shape of each input and output."""
+
+    file: str
+    inputs: list[tuple[str, tuple[int, ...]]]
+    outputs: list[tuple[str, tuple[int, ...]]]
+
+
 @dataclass(frozen=True)
 class Lowered:
-    graphs: dict[str, Any]
-    """JSON values for `EngineProcess`: each graph's `file`, and the names and shapes of its `inputs` and `outputs`."""
+    graphs: dict[str, GraphFile]
     max_error: float
     """What `selftest` should allow the device."""
     notes: tuple[str, ...]
@@ -45,18 +52,18 @@ def lower(build: Build, dialect: Dialect, precision: Precision) -> Lowered:
     for name, source in model.graphs.items():
         file, title = f"graphs/{quote(name, safe='')}.onnx", "The graph" if name == MAIN else name
         try:
-            graphs[name], lines = _lower(source, build.folder / file, inputs[name], dialect, precision)
+            graphs[name], lines = _lower(source, build.folder, file, inputs[name], dialect, precision)
         except MotError as error:
             raise MotError(f"{'the graph' if name == MAIN else name}: {error}") from None
-        graphs[name]["file"] = file
         notes += [f"{title} {line}." for line in lines]
     allowed = {"fp32": MAX_ERROR["float"], "fp16": MAX_HALF_DEVICE_ERROR, "int8": MAX_ERROR["int8"]}[precision]
     return Lowered(graphs, allowed, tuple(notes))
 
 
 def _lower(
-    source: bytes, path: Path, seen: Sequence[Tensor], dialect: Dialect, precision: Precision
-) -> tuple[dict[str, Any], list[str]]:
+    source: bytes, folder: Path, file: str, seen: Sequence[Tensor], dialect: Dialect, precision: Precision
+) -> tuple[GraphFile, list[str]]:
+    path = folder / file
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(lower_graph(source, dialect))
     written = path.read_bytes()
@@ -87,8 +94,8 @@ def _lower(
         lines[0] += f"; its values reach {peak.value:.0f} of FP16's {LARGEST:.0f}"
         if peak.value * HEADROOM > LARGEST:
             lines.append(f"may overflow FP16 on other footage, at {named(peak.node)}")
-    tensors_of = {kind: [[name, graph.shapes[name]] for name in getattr(graph, kind)] for kind in ("inputs", "outputs")}
-    return tensors_of, lines
+    inputs, outputs = ([(name, graph.shapes[name]) for name in names] for names in (graph.inputs, graph.outputs))
+    return GraphFile(file=file, inputs=inputs, outputs=outputs), lines
 
 
 def _peak(found: Sequence[Peak], way_out: str) -> Peak:

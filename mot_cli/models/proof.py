@@ -16,8 +16,10 @@ from ..contracts.detector import CAUTION
 from ..core.arrays import BOX_CLASS, BOX_SCORE, Tensor
 from ..core.classes import BODIES, PARTS, plain_name
 from ..core.errors import MotError
-from ..core.model import Model, Preprocess
+from ..core.model import MAIN, Model, Preprocess
 from ..core.samples import Sample
+from ..core.terminal import say
+from ..graph.cost import macs
 from .lossless import PEOPLE
 from .trial import Feed, Runner, Trial, boxes_in, built_in_pictures, detector_of, displacement, mark
 
@@ -32,6 +34,7 @@ USUAL = (  # means and deviations, for red, green and blue
 GREY = 120.0
 ODD = tuple((mean, std) for std in (1 / 255, 1 / 16, 8.0, 2000.0, 255.0**2) for mean in (0, GREY))
 TRIAL_SIDE = 416  # a larger input is made smaller for the trial, where its graph allows
+SLOW_MACS = 10**10
 CLEAR_PICTURES = 2
 EVERYWHERE = 300  # boxes
 WORKS, NAMES = 0.2, 0.3
@@ -74,6 +77,8 @@ def proven(model: Model, footage: Sequence[Sample], names_known: bool, input_kno
     feeds = [first] if input_known else _usual_feeds(first.steps)
     clear = samples[:CLEAR_PICTURES]
 
+    if not input_known and macs(tried.graphs[MAIN]) > SLOW_MACS:
+        say("Trying the model on pictures, to find the input that it wants. This happens once, and may take a minute.")
     runs = [runner(feeds, sample) for sample in clear]
     readings = family.readings(tried, [outputs for by_feed in runs for outputs in by_feed])
     if not readings:

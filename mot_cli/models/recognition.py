@@ -16,7 +16,7 @@ from ..core.samples import Sample
 from ..core.terminal import warn
 from ..graph.edit import OPENVINO_DOMAIN
 from ..graph.names import stated_names
-from ..graph.simplify import DEFAULT_SIDE, is_quantized, simplify
+from ..graph.simplify import DEFAULT_SIDE, OverLimit, is_quantized, simplify
 from .proof import FindsNobody, NoBoxes, names_people, proven
 
 DESCRIBED, FINISHED = "described", "finished"
@@ -123,24 +123,31 @@ def _candidates(
         graph = simplify(source, size)
         yield description.apply(graph) if description else assumed(str(family), graph)
         return
+    obstacle = None
     if not (family or closed or "preprocess" in stated):
         try:
-            graph = simplify(source, size)
-        except DAMAGE:  # a graph that cannot be rewritten may still run
-            if not trained:
+            yield from _of_families(simplify(source, size), trained)
+        except (MotError, *DAMAGE) as error:  # a graph that cannot be rewritten or cut may still run as it is
+            if not trained or isinstance(error, OverLimit):
                 raise
-        else:
-            sure = claims("recognise", graph)
-            # A plugin that asks for no proof is sure of its graph, and so goes before the others.
-            sure = {name: model for name, model in sure.items() if not _is_tried(model)} or sure
-            if len(sure) > 1 and not (trained and all(map(_is_tried, sure.values()))):
-                raise MotError(f"its family is unclear; {_choice(sure)}")
-            yield from sure.values()
-            alike = claims("assume", graph) if trained else {}
-            yield from (model for name, model in alike.items() if name not in sure and model.head.get("multiple"))
+            obstacle = error
     finished = cast(FinishedPlugin, registry.load("detector", FINISHED))
     model = finished.as_it_is(source, size, description.input if description else {})
     yield replace(model, classes=description.classes) if description and description.classes else model
+    if isinstance(obstacle, MotError):  # it was not proved that way either
+        raise FindsNobody(f"it finds nobody as it is, and {obstacle}")
+
+
+def _of_families(graph: onnx.ModelProto, trained: bool) -> Iterator[Model]:
+    sure = claims("recognise", graph)
+    # A plugin that asks for no proof is sure of its graph, and so goes before the others.
+    sure = {name: model for name, model in sure.items() if not _is_tried(model)} or sure
+    if len(sure) > 1 and not (trained and all(map(_is_tried, sure.values()))):
+        raise MotError(f"its family is unclear; {_choice(sure)}")
+    yield from sure.values()
+    if trained:  # a likeness is worth trying, if its graph could be cut at the head maps
+        alike = claims("assume", graph)
+        yield from (model for name, model in alike.items() if name not in sure and model.head.get("multiple"))
 
 
 def _is_tried(model: Model) -> bool:

@@ -23,7 +23,7 @@ from .tables import Table, end_at, table_maps
 
 _SIDES = range(1, 8193)
 _SPAN = re.compile(r"(.+)\[(\d+)(:?)(\d*)\]")
-_KEYS: Mapping[str, Mapping[str, Any]] = {
+_KEYS: Mapping[str, Mapping[str, object]] = {
     "": {"family": str, "classes": list, "input": dict, "head": dict, "outputs": list},
     "input": {
         "width": _SIDES,
@@ -64,7 +64,7 @@ def read_description(path: Path) -> "Description":
     return description
 
 
-def _checked(table: Any, section: str) -> dict[str, Any]:
+def _checked(table: object, section: str) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise MotError(f"write each of the {section} as a [[{section}]] table")
     for key, value in table.items():
@@ -82,11 +82,16 @@ def _checked(table: Any, section: str) -> dict[str, Any]:
     return table
 
 
-def _numbers(value: Any, shape: Sequence[int | None], positive: bool, where: str) -> Any:
+def _numbers(value: object, shape: Sequence[int | None], positive: bool, where: str) -> object:
     if shape == [3] and not isinstance(value, list):
         value = [value] * 3
     if not shape:
-        if type(value) not in (int, float) or not math.isfinite(value) or (positive and value <= 0):
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | float)
+            or not math.isfinite(value)
+            or (positive and value <= 0)
+        ):
             raise MotError(f"{where} takes {'positive ' * positive}numbers, not {value!r}")
         return value
     if not isinstance(value, list) or not value or shape[0] not in (None, len(value)):
@@ -182,7 +187,10 @@ class Description:
         if normalised and (not head.decoded or anchors):
             raise MotError(f'{self.path}: head.normalised is for the codings "corners" and "centre", without anchors')
         roles = [role for role in ("box", "objectness", "classes") if role in first]
-        levels = [[self._select(export, level, level[role]) for role in roles] for level in self.outputs]
+        levels = [
+            [self._select(export, len(level.get("anchors", [None])), level[role]) for role in roles]
+            for level in self.outputs
+        ]
         head, levels = self._measure(head, levels)
         ranks = {len(graph.shapes[part.tensor]) for level in levels for part in level}
         if ranks == {4} and "label" not in first:
@@ -195,14 +203,13 @@ class Description:
         count = graph.shapes[maps[-1]][1] // len(head.anchor_sizes(-1)) - (head.scoring == "softmax")
         return export.finish(graph, "described", head, class_names(graph.metadata, count), {})
 
-    def _select(self, export: Export, level: Mapping[str, Any], text: str) -> Part:
+    def _select(self, export: Export, anchors: int, text: str) -> Part:
         """`name`, `name[4]`, `name[0:4]` or `name[5:]`: a tensor's values for each anchor or row."""
         span = None if text in export.producers else _SPAN.fullmatch(text)
         name = span[1] if span else text
         if name not in export.producers:
             raise MotError(f"it has no tensor {name!r}, which {self.path} names; it gives {export.graph.outputs[:12]}")
         shape = export.graph.shapes.get(name, ())
-        anchors = len(level.get("anchors", [None]))
         if len(shape) not in (3, 4) or shape[0] != 1 or shape[1] % anchors:
             raise MotError(f"{name!r} is not a map or table of fixed size for {anchors} anchor(s); name an earlier one")
         values = shape[1] if len(shape) == 4 else shape[1 if _transposed(shape) else 2]
@@ -243,7 +250,7 @@ class Description:
         label = self.outputs[0].get("label")
         if label and not (self.classes and head.decoded and head.scoring == "probability" and len(parts[-1]) == 1):
             raise MotError(f"{self.path}: label needs the classes' names, decoded boxes and one column of probability")
-        parts = [*parts, self._select(export, {}, label)] if label else parts
+        parts = [*parts, self._select(export, 1, label)] if label else parts
         tables = [Table(part.tensor, part.channels, _transposed(graph.shapes[part.tensor])) for part in parts]
         if len({table.rows(graph) for table in tables}) > 1:
             raise MotError(f"{self.path}: the tables that it names differ in their number of rows")

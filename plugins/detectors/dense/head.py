@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, TypeVar, get_args
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import numpy as np
 
 from mot_cli.api.detection import CAUTION
+
+if TYPE_CHECKING:
+    import torch
 
 Coding = Literal["offset", "yolov3", "yolov5", "distance", "corners", "centre"]
 Scoring = Literal["sigmoid", "softmax", "probability"]
@@ -15,6 +19,7 @@ CENTRE_X, CENTRE_Y, WIDTH, HEIGHT, STRIDE = range(5)
 """The columns of a table of priors, in pixels."""
 MAX_EXPONENT = 10.0
 T = TypeVar("T")
+Array = TypeVar("Array", np.ndarray, "torch.Tensor")
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Head:
     multiple: int = 0
     """The input's sides may be any multiple of this; 0 if they are fixed."""
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return {key: _listed(value) for key, value in asdict(self).items()}
 
     @classmethod
@@ -79,7 +84,7 @@ class Head:
             tables.append(table.reshape(-1, STRIDE + 1))
         return tables
 
-    def rows(self, maps: Sequence[Any], xp: Any = np) -> Any:
+    def rows(self, maps: Sequence[Array], xp: ModuleType = np) -> Array:
         """One role's map from each level, as (batch, priors, values). `xp` is NumPy or torch."""
         tables = []
         for level, values in enumerate(maps):
@@ -89,7 +94,7 @@ class Head:
             tables.append(by_anchor.swapaxes(2, 3).reshape(batch, anchors * rows * columns, -1))
         return xp.concatenate(tables, 1)
 
-    def boxes(self, raw: Any, priors: Any, xp: Any = np) -> Any:
+    def boxes(self, raw: Array, priors: Array, xp: ModuleType = np) -> Array:
         """Corners from rows of box values, differentiably. `decode.py` has the compiled form, for one box."""
         centre, size, stride = priors[..., :WIDTH], priors[..., WIDTH:STRIDE], priors[..., STRIDE:]
         if self.coding == "corners":
@@ -111,5 +116,5 @@ class Head:
         return xp.concatenate([centre - size / 2, centre + size / 2], -1)
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     return [_listed(part) for part in value] if isinstance(value, list | tuple) else value

@@ -61,7 +61,7 @@ class Layout:
     resizable: bool = False
     keeps_aspect: bool = False
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return asdict(self, dict_factory=lambda items: {k: list(v) if isinstance(v, tuple) else v for k, v in items})
 
     @classmethod
