@@ -44,6 +44,8 @@ SECTIONS = {
     "binding": Section("binding.py", 3, leave_out="simulated embeddings|other heads|other trackers|coco-person"),
     "counting": Section("counting.py", 1, leave_out="crossings of"),
     "blur": Section("blur.py", 1),
+    "imports": Section("imports.py", 3),
+    "altered-imports": Section("altered_imports.py", 6),
     "pruning": Section("pruning.py yolox mot17 picodet ultraface", 30),
     "quantization": Section("quantization.py", 2),
     "starter": Section("training.py starter", 1),
