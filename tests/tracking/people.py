@@ -42,16 +42,19 @@ class Scene:
         corners += self.random.normal(0, self.noise, 4) * np.tile([self.width, self.height * 0.6], 2)
         return np.r_[corners, (score or self.score) + self.random.normal(0, 0.02)]
 
-    def run(self, seconds, person):
-        """The times at which `person(time)` gave a box, and the id that each box got, or 0."""
+    def run(self, seconds, person, beside=()):
+        """The times at which `person(time)` gave a box, and the id that each box got, or 0.
+
+        `beside` are the places of people who stay in sight throughout.
+        """
         tracker, found = create_tracker("stride", self.fps), []
         for time in np.arange(seconds * self.fps) / self.fps:
             box = person(time)
             places = [(4 * np.sin(time / 3 + k) * self.width, -(20 + 2 * k) * self.height) for k in range(self.others)]
-            boxes = [self.box(np.array(place), 0.92) for place in places]
+            boxes = [self.box(np.array(place), 0.92) for place in [*places, *beside]]
             rows = tracker.update(boxes if box is None else [*boxes, box])
             if box is not None:
-                found.append((time, rows[rows[:, DETECTION] == self.others, ID].sum()))
+                found.append((time, rows[rows[:, DETECTION] == len(boxes), ID].sum()))
         return np.array(found).T
 
 

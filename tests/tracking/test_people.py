@@ -32,6 +32,33 @@ def test_someone_who_sits_down_with_a_lower_score_stays_tracked(hidden):
     assert not failures(holds)
 
 
+@pytest.mark.parametrize("hidden", [1, 3, 8])
+def test_someone_in_a_row_of_seated_people_keeps_the_id_through_being_hidden(hidden):
+    def holds(scene):
+        spacing, seated = scene.width * scene.random.uniform(0.6, 1.3), scene.random.uniform(0.5, 0.9)
+        row = [(seat * spacing, 0) for seat in range(-4, 5) if seat]
+
+        def person(time):
+            return None if 4 < time < 4 + hidden else scene.box(np.zeros(2), 0.9 if time < 1 else seated)
+
+        return one_person(scene.run(7 + hidden, person, row)[1])
+
+    assert not failures(holds)
+
+
+def test_someone_who_walks_up_behind_a_counter_and_away_again_is_the_same_person():
+    def holds(scene):
+        hidden = scene.random.uniform(0.3, 0.6) * scene.height
+
+        def person(time):
+            down = min(0, scene.speed / 2 * (time - 4), scene.speed / 2 * (8 - time))
+            return cut(scene.box(np.array([0, down])), 1, end=scene.height / 2 - hidden)
+
+        return one_person(scene.run(11, person)[1])
+
+    assert not failures(holds)
+
+
 @pytest.mark.parametrize("walks", [False, True])
 def test_someone_with_a_modest_score_is_tracked_after_others_have_scored_higher(walks):
     def holds(scene):

@@ -50,10 +50,12 @@ COURSE_ODDS, CUT_ODDS, FAINT_ODDS, SPREAD_ODDS, COMPANY_ODDS = 6.5, 2.0, 4.0, 0.
 CLAIM_ODDS = 2.0  # above these, a lost track takes a detection from an unconfirmed one
 MAX_RIVALS = 30  # each track is someone else whose box it might be, but those beyond this many are too far away
 MIN_OWN_SCORE, MAX_COVER, MAX_CUT_RATIO = 0.6, 0.2, 3.0
+MAX_CROWDING, SPOT_SLACK = 0.4, 0.2
 PLACE_ERROR, SIZE_ERROR = (0.15, 0.07), (0.2, 0.1)  # across and down, as shares of the size
 PACE_ERROR, HEADING_ERROR, DRIFT_SPEED, GROWTH = 0.15, 0.05, 0.05, 0.03  # what each second unseen adds to those
 STOP_SECONDS = 0.6  # for this long, a walker is also sought where they were last seen
-GATE_DEVIATIONS, JUMP_DEVIATIONS = 2.0, 4.0
+ACCELERATION = 3.0  # of someone who starts to walk between two slow frames
+GATE_DEVIATIONS, MAX_GATE_SIZES, JUMP_DEVIATIONS = 2.0, 10.0, 4.0
 
 MIN_OVERSHOOT, MIN_OUTWARD_SHARE, MIN_PROGRESS = 0.2, 0.4, 0.4
 
@@ -109,7 +111,8 @@ def gates_ahead(
     for index in range(count):
         for axis in range(WIDE):
             place, deviation = _ahead(tracks, sought[index], axis)
-            radius = tracks[sought[index], USUAL_SIZE + axis] / 2 + GATE_DEVIATIONS * deviation
+            size = tracks[sought[index], USUAL_SIZE + axis]
+            radius = min(size / 2 + GATE_DEVIATIONS * deviation, MAX_GATE_SIZES * size)
             gates[index, X1 + axis], gates[index, X2 + axis] = place - radius, place + radius
     return gates[:count], sought[:count]
 
@@ -135,7 +138,11 @@ def course_odds(
         t, d = pairs[pair, 0], pairs[pair, 1]
         gain = _fit(tracks, t, detections, d) - rivals if _on_offer(tracks, detections, sightings, d, options) else 0.0
         if gain > 0 and not came_in(tracks, t, detections, d, scene):
-            gains[pair] = gain - _company_odds(tracks, detections, pairs, pair)
+            gains[pair] = (
+                gain
+                if _on_its_spot(tracks, t, detections, d)
+                else gain - _company_odds(tracks, detections, pairs, pair)
+            )
             if gains[pair] > CLAIM_ODDS and detections[d, OWNER] >= 0:
                 tracks[int(detections[d, OWNER]), MATCH] = -1
                 detections[d, OWNER] = -1
@@ -152,6 +159,17 @@ def resume(tracks: Floats, sought: Indices, sightings: Floats) -> None:
                 tracks[t, level_of(axis)] += error
                 tracks[t, EXPECTED + axis] += error
                 tracks[t, level_of(axis) + RATE] = tracks[t, PACE + axis] if axis < WIDE else 0.0
+
+
+@helper
+def _on_its_spot(tracks: Floats, t: int, detections: TrackRows, d: int) -> bool:
+    """Whether a box is just where someone stayed. It is then theirs, however close the neighbours sit."""
+    same = tracks[t, STILL] >= STILL_SECONDS
+    for axis in range(WIDE):
+        centre, size = _extent(detections, d, axis)
+        miss = abs(centre - tracks[t, LAST_CENTRE + axis]) + abs(size - tracks[t, LAST_SIZE + axis]) / 2
+        same &= miss < SPOT_SLACK * size
+    return same
 
 
 @helper
@@ -226,6 +244,8 @@ def _ahead(tracks: Floats, t: int, axis: int) -> tuple[float, float]:
     pace = 0.0 if resting(tracks, t) else tracks[t, PACE + axis]
     speed = abs(tracks[t, PACE + ACROSS]) + abs(tracks[t, PACE + DOWN])
     spreading = PACE_ERROR * abs(pace) + HEADING_ERROR * speed + DRIFT_SPEED * tracks[t, USUAL_SIZE]
+    if tracks[t, STREAK] > 0:
+        spreading += ACCELERATION / 2 * tracks[t, USUAL_SIZE] * min(tracks[t, UNSEEN], STOP_SECONDS)
     deviation = PLACE_ERROR[axis] * tracks[t, USUAL_SIZE + axis] + spreading * tracks[t, UNSEEN]
     return tracks[t, LAST_CENTRE + axis] + pace * tracks[t, UNSEEN], deviation
 
@@ -254,4 +274,4 @@ def _on_offer(tracks: Floats, detections: TrackRows, sightings: Floats, d: int, 
     """Whether a lost track may have a detection: it stands apart, and has not been someone else's for long."""
     owner = max(int(detections[d, OWNER]), 0)
     held = (detections[d, OWNER] >= 0) & ((tracks[owner, ID] > 0) | (tracks[owner, AGE] > KNOWN_SECONDS))
-    return (not held) & (sightings[d, CROWDING] <= MAX_COVER) & (detections[d, SCORE] >= options.birth_score)
+    return (not held) & (sightings[d, CROWDING] <= MAX_CROWDING) & (detections[d, SCORE] >= options.birth_score)
