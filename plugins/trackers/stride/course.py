@@ -50,7 +50,7 @@ COURSE_ODDS, CUT_ODDS, FAINT_ODDS, SPREAD_ODDS, COMPANY_ODDS = 6.5, 2.0, 4.0, 0.
 CLAIM_ODDS = 2.0  # above these, a lost track takes a detection from an unconfirmed one
 MAX_RIVALS = 30  # each track is someone else whose box it might be, but those beyond this many are too far away
 MIN_OWN_SCORE, MAX_COVER, MAX_CUT_RATIO = 0.6, 0.2, 3.0
-MAX_CROWDING, SPOT_SLACK = 0.4, 0.2
+MAX_CROWDING, SPOT_SLACK, FEW_OFFERS = 0.4, 0.2, 32
 PLACE_ERROR, SIZE_ERROR = (0.15, 0.07), (0.2, 0.1)  # across and down, as shares of the size
 PACE_ERROR, HEADING_ERROR, DRIFT_SPEED, GROWTH = 0.15, 0.05, 0.05, 0.03  # what each second unseen adds to those
 STOP_SECONDS = 0.6  # for this long, a walker is also sought where they were last seen
@@ -99,22 +99,37 @@ def remember(tracks: Floats, detections: TrackRows, scene: Floats, options: Stri
 def gates_ahead(
     tracks: Floats, detections: TrackRows, sightings: Floats, options: StrideOptions
 ) -> tuple[Floats, Indices]:
-    """Where their courses lead the confirmed tracks that found no detection, and their rows. Empty if none is left."""
-    gates, sought = np.empty((len(tracks), ID), np.float64), np.empty(len(tracks), np.int64)
-    missing = offers = 0
+    """Where their courses lead the confirmed tracks that found no detection, and their rows.
+
+    Most frames have few detections on offer and none near such a track, so a gate that has none is left out here.
+    """
+    gates, rows = np.empty((len(tracks), ID), np.float64), np.empty(len(tracks) + len(detections), np.int64)
+    missing = 0
     for t in range(len(tracks)):
-        sought[missing] = t
+        rows[missing] = t
         missing += (tracks[t, MATCH] < 0) & (tracks[t, ID] > 0) & (tracks[t, UNSEEN] <= tracks[t, LIFETIME])
+    end = missing  # the detections on offer follow the tracks
     for d in range(len(detections) if missing else 0):
-        offers += _on_offer(tracks, detections, sightings, d, options)
-    count = missing if offers else 0
-    for index in range(count):
+        rows[end] = d
+        end += _on_offer(tracks, detections, sightings, d, options)
+    count = 0
+    for index in range(missing if end > missing else 0):
+        t = rows[count] = rows[index]
         for axis in range(WIDE):
-            place, deviation = _ahead(tracks, sought[index], axis)
-            size = tracks[sought[index], USUAL_SIZE + axis]
+            place, deviation = _ahead(tracks, t, axis)
+            size = tracks[t, USUAL_SIZE + axis]
             radius = min(size / 2 + GATE_DEVIATIONS * deviation, MAX_GATE_SIZES * size)
-            gates[index, X1 + axis], gates[index, X2 + axis] = place - radius, place + radius
-    return gates[:count], sought[:count]
+            gates[count, X1 + axis], gates[count, X2 + axis] = place - radius, place + radius
+        wanted = end - missing > FEW_OFFERS
+        for at in range(missing, missing if wanted else end):
+            d = rows[at]
+            near = (sightings[d, CROWDING] <= MAX_COVER) | (tracks[t, STILL] >= STILL_SECONDS)
+            for axis in range(WIDE):
+                near &= detections[d, X1 + axis] < gates[count, X2 + axis]
+                near &= detections[d, X2 + axis] > gates[count, X1 + axis]
+            wanted |= near
+        count += wanted
+    return gates[:count], rows[:count]
 
 
 @allocating
