@@ -43,11 +43,12 @@ def _solve(pairs: Pairs, gains: Floats, columns: int, chosen: Indices, block: In
         holder[column] = settled_by[column] = -1
         price[column] = 0.0
     for pair in range(count - 1, -1, -1):  # each row's pairs are a linked list
-        if gains[pair] > 0:
-            row = pairs[pair, 0]
-            if not (0 <= row < rows and 0 <= pairs[pair, 1] < columns):
-                raise IndexError("a pair lies outside the given rows and columns")
-            earlier[pair], latest[row] = latest[row], pair
+        row = pairs[pair, 0]
+        if 0 <= row < rows and 0 <= pairs[pair, 1] < columns:
+            earlier[pair] = latest[row]
+            latest[row] += (gains[pair] > 0) * (pair - latest[row])  # as a sum, since a branch is often mispredicted
+        elif gains[pair] > 0:
+            raise IndexError("a pair lies outside the given rows and columns")
 
     for start in range(rows):
         # The best end so far: `last_row` takes `last_pair`, to a free column, or (-1) is left without one.

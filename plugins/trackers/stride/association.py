@@ -47,7 +47,8 @@ _ERROR, _VARIANCE, _DISTANCE = 0, 2, 4  # a residual's columns: the first two ar
 @allocating
 def reach_and_feet(tracks: Floats, sightings: Floats, max_unseen: float) -> tuple[Floats, Floats]:
     """As boxes: the area in which each track's filter seeks its feet, and the point on which each detection stands."""
-    reach, feet = np.empty((len(tracks), ID), np.float64), np.empty((len(sightings), ID), np.float64)
+    boxes = np.empty((len(tracks) + len(sightings), ID), np.float64)
+    reach, feet = boxes[: len(tracks)], boxes[len(tracks) :]
     for t in range(len(tracks)):
         sizes = FIRST_GATE_SIZES if tracks[t, HITS] == 1 else GATE_SIZES
         for axis in (ACROSS, DOWN):
