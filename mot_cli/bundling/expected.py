@@ -1,47 +1,94 @@
 """The frames that a bundle stores for `selftest`, and what the host makes of them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..contracts import registry
-from ..core.arrays import Image
+from ..contracts.detector import Detector, Engine
+from ..core.arrays import BOX_SCORE, Boxes, Image
 from ..core.model import MAIN, Model
 from ..core.preprocess import fit_image, to_tensor
-from ..core.table import detection_table
+from ..core.spans import Span
+from ..core.table import detection_rows, detection_table
 from ..engines.selection import REFERENCE, fastest_engines, flattened
+from ..media.location import Location
+from ..media.privacy import finds_people, veiled
+from ..media.sources import open_source
+from ..models.trial import built_in_pictures
+from ..runtime.drift import sure_score
 from ..tracking.replay import rebind, replay
 
-STORED_FRAMES, STORED_CANDIDATES = 3, 8
-TEST_FPS = 25.0
+SEARCHED_FRAMES, STORED_FRAMES, STORED_CANDIDATES = 24, 3, 8
+TEST_FPS, FRAMES_A_PICTURE = 25.0, 8
 
-Plugins = Mapping[str, tuple[str, Mapping[str, Any]]]
+Plugins = Mapping[str, tuple[str, Mapping[str, object]]]
+
+
+@dataclass(frozen=True)
+class Expected:
+    images: list[Image]
+    """The stored pictures, at the size of the model's input."""
+    real: int
+    """How many of them are frames of the user's footage. The others are rendered."""
+    notes: list[str]
+    """Lines for the summary."""
+
+
+def footage_frames(location: Location, span: Span) -> list[Image]:
+    """Frames from all over the footage, since a quiet scene has people in few of them."""
+    source = open_source(location)
+    spread = source.spread(span[0], span[0] + source.length(span) - 1, SEARCHED_FRAMES)
+    return [frame.image() for frame in spread] or [source.first.image()]
 
 
 def write_expected(model: Model, plugins: Plugins, footage: Sequence[Image], path: Path) -> list[Image]:
-    """Store the host's results for `selftest`. Returns the frames that are stored with them."""
-    steps = model.preprocess
-    noise = np.random.default_rng(0).integers(0, 256, (STORED_FRAMES, steps.height, steps.width, 3), np.uint8)
-    images = [fit_image(image, steps)[0] for image in footage] or list(noise)
-    family = registry.load("detector", model.detector)
-    detector = family(model, family.Options(**plugins["detector"][1]))
-    engines = fastest_engines(model, REFERENCE)()
-    found = [detector.find(engines, image) for image in images]
+    return store_expected(model, plugins, footage, path).images
 
-    chosen = sorted(set(np.linspace(0, len(images) - 1, STORED_FRAMES).astype(int)))
-    arrays: dict[str, Any] = {"images": np.stack([images[at] for at in chosen])}
-    for index, at in enumerate(chosen):
-        arrays[f"boxes{index}"] = found[at]
-        if MAIN in engines:
-            arrays[f"maps{index}"] = flattened(engines[MAIN](to_tensor(images[at], steps)))
+
+def store_expected(model: Model, plugins: Plugins, footage: Sequence[Image], path: Path) -> Expected:
+    """Store pictures in which the model finds people, since empty ones prove little, and the host's results on them."""
+    detector, engines = _opened(model, plugins)
+    sure = sure_score(detector)
+
+    def with_people(images: Sequence[Image]) -> list[Image]:
+        counts = [np.count_nonzero(detector.find(engines, image)[:, BOX_SCORE] >= sure) for image in images]
+        return [images[at] for at in np.argsort(np.negative(counts), kind="stable")[:STORED_FRAMES] if counts[at]]
+
+    images = []
+    if finds_people(model.classes):  # otherwise nothing could hide the heads
+        finders = [(detector, engines), *([_opened(model.original, plugins)] if model.original else [])]
+        images = with_people([_hidden(image, model, finders) for image in footage])
+    real, notes = len(images), []
+    if real < STORED_FRAMES:
+        rendered = [fit_image(sample.image, model.preprocess)[0] for sample in built_in_pictures()]
+        images = (images + with_people(rendered))[:STORED_FRAMES]
+    if not images:
+        images = rendered[:STORED_FRAMES]
+        notes = [
+            "The model finds nobody in selftest's pictures, so it has no boxes to compare; give --source with people."
+        ]
+
+    found = [detector.find(engines, image) for image in images]
+    arrays: dict[str, NDArray[np.generic]] = {"images": np.stack(images)}
+    for index, image in enumerate(images):
+        arrays[f"boxes{index}"] = found[index]
+        if model.run_only:  # its rows may come in any order, so only its boxes are compared
             continue
-        for graph, calls in detector.batches(engines, images[at]).items():
+        if MAIN in engines:
+            arrays[f"maps{index}"] = flattened(engines[MAIN](to_tensor(image, model.preprocess)))
+            continue
+        for graph, calls in detector.batches(engines, image).items():
             if calls and f"input-{graph}" not in arrays:
-                arrays[f"input-{graph}"] = calls[0][:STORED_CANDIDATES]
-                arrays[f"output-{graph}"] = flattened(engines[graph](arrays[f"input-{graph}"]))
-    detections = detection_table(found, model.classes, 1, TEST_FPS)
+                arrays[f"input-{graph}"] = batch = calls[0][:STORED_CANDIDATES]
+                arrays[f"output-{graph}"] = flattened(engines[graph](batch))
+
+    # The pictures do not follow one another, so the tracker gets each one's boxes moving a pixel a frame.
+    moving = [_shifted(boxes, step) for boxes in found for step in range(FRAMES_A_PICTURE)]
+    detections = detection_table(moving, model.classes, 1, TEST_FPS)
     name, values = plugins["tracker"]
     tracks = replay(registry.create_tracker(name, TEST_FPS, **values), detections)
     arrays["tracks"] = tracks.rows
@@ -51,5 +98,24 @@ def write_expected(model: Model, plugins: Plugins, footage: Sequence[Image], pat
         arrays["bound"] = rebind(binder, tracks, detections).rows
     arrays["detections"] = np.frombuffer(detections.to_bytes(), np.uint8)
     path.parent.mkdir()
-    np.savez_compressed(path, **arrays)
-    return list(arrays["images"])
+    np.savez_compressed(path, **arrays)  # type: ignore[arg-type]
+    return Expected(images, real, notes)
+
+
+def _opened(model: Model, plugins: Plugins) -> tuple[Detector, Mapping[str, Engine]]:
+    family = registry.load("detector", model.detector)
+    return family(model, family.Options(**plugins["detector"][1])), fastest_engines(model, REFERENCE)()
+
+
+def _hidden(image: Image, model: Model, finders: Sequence[tuple[Detector, Mapping[str, Engine]]]) -> Image:
+    """The picture at the input's size, without the heads that a compressed model or its original finds in it."""
+    hidden = image
+    for detector, engines in finders:
+        hidden = veiled(hidden, detector.model.classes, detection_rows(detector.find(engines, image)))
+    return fit_image(hidden, model.preprocess)[0]
+
+
+def _shifted(boxes: Boxes, pixels: int) -> Boxes:
+    moved = boxes.copy()
+    moved[:, :BOX_SCORE] += (pixels, 0, pixels, 0)
+    return moved

@@ -91,6 +91,8 @@ class Guard:
         self._look_ended, self._messages = 0.0, 0
         self._held: list[Found] = []
         self._held_pixels, self._stretch = 0, Stretch(again) if again else None
+        self._number = 0
+        self._latest: _Pending | None = None
         self._forget()
 
     @property
@@ -152,7 +154,7 @@ class Guard:
         self._needed_credit = AGREEING_LOOKS
         self._suspect = False
         self._lit_as: Thumbnail | None = None
-        self._latest: _Pending | None = None
+        self._latest = None
         self._spare: deque[_Pending] = deque(maxlen=SPARE_SAMPLES if self.again else 0)
         self._movement = Movement(CONFIDENT)
         self._for_light, self._for_movement = Backoff(self._step, LOOK_EVERY), Backoff(self._step, LOOK_EVERY)

@@ -5,12 +5,14 @@ import platform
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from pathlib import Path
+from typing import ParamSpec, TypedDict, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..contracts.detector import Engine
 from ..core.arrays import Tensor
@@ -28,6 +30,17 @@ from .bundle import EXPECTED, Bundle
 from .drift import Comparison, compare, sure_score
 
 MAX_DISPUTED = 0.1
+DEVICE_TREE = Path("/proc/device-tree/compatible")
+BOARDS = (b"nvidia,tegra", b"xlnx,zynqmp", b"raspberrypi,")
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+
+class Check(TypedDict):
+    name: str
+    ok: bool
+    text: str
 
 
 def selftest(bundle: Bundle, words: list[str]) -> None:
@@ -35,8 +48,10 @@ def selftest(bundle: Bundle, words: list[str]) -> None:
     parser = argparse.ArgumentParser("selftest", description="Compare this machine's results with the host's.")
     parser.add_argument("--simulate", action="store_true", help="use the target's stand-in for the device")
     bundle.simulate = parser.parse_args(words).simulate
-    # Anywhere else, a device that is missing is the very fault that this test is for.
-    if bundle.at_home and bundle.target.can_simulate and not bundle.target.present(bundle.folder, bundle.facts):
+    # Only the PC that made the bundle simulates unasked. Elsewhere a missing device is the fault that is looked for.
+    on_a_board = DEVICE_TREE.is_file() and any(name in DEVICE_TREE.read_bytes() for name in BOARDS)
+    on_the_host = bundle.at_home and not on_a_board
+    if on_the_host and bundle.target.can_simulate and not bundle.target.present(bundle.folder, bundle.facts):
         bundle.simulate = True
     latency: dict[str, float] = {}
     checks: dict[str, Callable[[Bundle], Iterator[str]]] = {
@@ -63,7 +78,7 @@ def selftest(bundle: Bundle, words: list[str]) -> None:
     say("selftest passed" + (", in simulation: no device was used" if bundle.simulate else ""))
 
 
-def _results(name: str, lines: Iterator[str]) -> Iterator[dict[str, Any]]:
+def _results(name: str, lines: Iterator[str]) -> Iterator[Check]:
     try:
         for line in lines:
             say(f"ok      {name}: {line}")
@@ -79,59 +94,81 @@ def _files(bundle: Bundle) -> Iterator[str]:
 
 
 def _detector(bundle: Bundle) -> Iterator[str]:
-    stored, engines, detector = _stored(bundle), _engines(bundle), bundle.detector(bundle.model)
-    boxes, errors = Comparison(), [0.0]
+    model, stored, engines, detector = bundle.model, _stored(bundle), _engines(bundle), bundle.detector(bundle.model)
+    # A cascade's graphs run on what the host gave them, and a model of one graph runs on the pictures.
+    runs = [(name, stored[f"input-{name}"], f"output-{name}") for name in engines if f"input-{name}" in stored]
+    if MAIN in engines:
+        runs += [(MAIN, tensor, f"maps{index}") for index, tensor in enumerate(_tensors(bundle))]
+    errors, texts = [], []
+    for name, tensor, expected in runs:
+        outputs = engines[name](tensor)
+        if any(np.isnan(output).any() for output in outputs):
+            raise MotError("the network's outputs are not numbers (NaN)")
+        if not model.run_only:  # such a graph's rows may come in any order, so it is judged by its boxes
+            errors.append(map_error(outputs, stored[expected]))
+    if errors:
+        error, allowed = np.max(errors), max(MAX_ERROR[model.precision], bundle.manifest["max_error"])
+        texts.append(f"the network's outputs differ from the host's by {error:.2%} (limit {100 * allowed:.3g}%)")
+        if not error <= allowed:
+            raise MotError(texts[0])
+
+    boxes = Comparison()
     for index, image in enumerate(stored["images"]):
-        if MAIN in engines:
-            maps = engines[MAIN](to_tensor(image, bundle.model.preprocess))
-            errors.append(map_error(maps, stored[f"maps{index}"]))
         boxes += compare(detector.find(engines, image), stored[f"boxes{index}"], sure_score(detector))
-    for name, engine in engines.items():  # a cascade's graphs, on what the host gave them
-        if f"input-{name}" in stored:
-            errors.append(map_error(engine(stored[f"input-{name}"]), stored[f"output-{name}"]))
-    error = np.max(errors)
-    allowed = max(MAX_ERROR[bundle.model.precision], bundle.manifest["max_error"])
-    text = f"the network's outputs differ from the host's by {error:.2%} (limit {100 * allowed:.3g}%); "
-    text += f"{boxes.disputed} of {boxes.boxes} confident boxes differ"
-    if not error <= allowed or boxes.share > MAX_DISPUTED:
-        raise MotError(text)
-    yield text
+    if boxes.boxes:
+        texts.append(f"{boxes.disputed} of {boxes.boxes} confident boxes differ")
+    else:
+        texts.append("no boxes were compared, as the model finds nobody in the stored pictures")
+    if boxes.share > MAX_DISPUTED or not (errors or boxes.boxes):
+        raise MotError("; ".join(texts) + ("" if boxes.boxes else "; deploy again with a --source that shows people"))
+    yield "; ".join(texts)
 
 
 def _latency(bundle: Bundle, found: dict[str, float]) -> Iterator[str]:
     """Milliseconds a frame for each stage, one after another on one thread."""
     seconds: dict[str, float] = defaultdict(float)
-    engines = {name: Timed(engine, "inference", seconds) for name, engine in _engines(bundle).items()}
+    engines = {name: TimedEngine(engine, seconds) for name, engine in _engines(bundle).items()}
     detector, images, detections = bundle.detector(bundle.model), _stored(bundle)["images"], _detections(bundle)
     for image in images:
         if detector.own_size:
-            Timed(detector.find, "decode", seconds)(engines, image)
+            _timed(detector.find, "decode", seconds)(engines, image)
         else:
-            tensor = Timed(to_tensor, "preprocess", seconds)(image, bundle.model.preprocess)
-            Timed(detector.detect, "decode", seconds)(engines, tensor)
+            tensor = _timed(to_tensor, "preprocess", seconds)(image, bundle.model.preprocess)
+            _timed(detector.detect, "decode", seconds)(engines, tensor)
     seconds["decode"] -= seconds["inference"]
     found |= {name: total * 1000 / len(images) for name, total in seconds.items()}
-    Timed(replay, "track", seconds)(bundle.tracker(detections.fps or ASSUMED_FPS), detections)
+    _timed(replay, "track", seconds)(bundle.tracker(detections.fps or ASSUMED_FPS), detections)
     found["track"] = seconds["track"] * 1000 / (detections.last - detections.first + 1)
     kind = "of the simulation, not the device" if bundle.simulate else "measured here"
     yield f"{', '.join(f'{name} {ms:.3f}' for name, ms in found.items())} ms a frame, {kind}"
 
 
-class Timed:
-    """Stands in for a function or an engine, and adds the time of its calls, and its methods', to one stage."""
+def _timed(
+    function: Callable[Arguments, Returned], stage: str, seconds: dict[str, float]
+) -> Callable[Arguments, Returned]:
+    """The same function, which adds the time of its calls to one stage."""
 
-    def __init__(self, inner: Any, stage: str, seconds: dict[str, float]) -> None:
-        self.inner, self.stage, self.seconds = inner, stage, seconds
-
-    def __call__(self, *arguments: Any) -> Any:
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
         start = time.perf_counter()
-        result = self.inner(*arguments)
-        self.seconds[self.stage] += time.perf_counter() - start
+        result = function(*arguments, **keywords)
+        seconds[stage] += time.perf_counter() - start
         return result
 
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self.inner, name)
-        return Timed(found, self.stage, self.seconds) if callable(found) else found
+    return call
+
+
+class TimedEngine:
+    """Stands in for an engine, and counts the time of its calls, and of its methods, as inference."""
+
+    def __init__(self, engine: Engine, seconds: dict[str, float]) -> None:
+        self.engine, self.seconds = engine, seconds
+
+    def __call__(self, tensor: Tensor) -> Sequence[Tensor]:
+        return _timed(self.engine, "inference", self.seconds)(tensor)
+
+    def __getattr__(self, name: str) -> object:
+        found = getattr(self.engine, name)
+        return _timed(found, "inference", self.seconds) if callable(found) else found
 
 
 @cache
@@ -152,7 +189,7 @@ def _binder(bundle: Bundle) -> Iterator[str]:
     yield _same(rebind(binder, tracks, detections), stored["bound"], "input")
 
 
-def _same(tracks: Table, expected: Any, given: str) -> str:
+def _same(tracks: Table, expected: NDArray[np.float64], given: str) -> str:
     if tracks.rows.shape != expected.shape or not np.allclose(tracks.rows, expected, atol=0.01):
         raise MotError(f"its tracks differ from the host's, for the same {given}")
     return f"the host's {len(expected)} rows over {tracks.last - tracks.first + 1} frames"
@@ -167,7 +204,7 @@ def _target(bundle: Bundle) -> Iterator[str]:
     yield from bundle.target.selftest(bundle.folder, _tensors(bundle), bundle.facts)
 
 
-def _stored(bundle: Bundle) -> Any:
+def _stored(bundle: Bundle) -> np.lib.npyio.NpzFile:
     return np.load(bundle.folder / EXPECTED)
 
 
