@@ -18,7 +18,7 @@ from ..core.spans import Frames
 from ..core.terminal import columns, summarise
 from ..steps import models
 from ..steps.stage import stage
-from ..steps.training_data import by_name, data_for
+from ..steps.training_data import by_name, data_for, model_for
 from ..workspace import fingerprint
 from ..workspace.cache import Result
 from ..workspace.context import Context
@@ -56,7 +56,7 @@ def compress(
     context = context or Context()
     values = context.values("compressor", name, given)
     compressor = create_compressor(name, values)
-    digest = models.require(model, record, context)
+    digest = model_for(model, data, frames, record, context)
     before = models.load(digest, context)
     before.check_changeable("compressed")
     kept = models.classes_for(before, classes, record, context)

@@ -21,7 +21,7 @@ from ..formats.sequence import find_sequences
 from ..models.lossless import PEOPLE, chosen_classes
 from ..steps import models
 from ..steps.stage import stage
-from ..steps.training_data import by_name, places_for
+from ..steps.training_data import by_name, model_for, places_for
 from ..training.plan import RATE_FROM_NOTHING, Plan
 from ..workspace import fingerprint
 from ..workspace.cache import Result, canonical
@@ -57,7 +57,7 @@ def train(
         raise MotError("--pretrained is for an architecture; a model that is fine-tuned keeps its own weights")
     if plan.variant and (plan.pretrained or not architecture):
         raise MotError("--variant is for an architecture that starts from random weights; leave it out")
-    parent = None if architecture else models.require(model, record, context)
+    parent = None if architecture else model_for(model, data, frames, record, context)
     before = models.load(parent, context).as_float() if parent else None
     if before:
         before.check_changeable("trained")
@@ -65,7 +65,7 @@ def train(
     if "crop" in given and registry.load("detector", family).course():
         raise MotError(f"{family} learns from windows of its networks' own sizes; leave out --crop")
     code = fingerprint.code("detector", family)
-    guide = teacher and models.require(teacher, None, context)
+    guide = teacher and model_for(teacher, data, frames, record, context)
     taught = models.load(guide, context) if guide else None
     places = [(each, span) for path, span in places_for(data, frames, record, context) for each in _members(path)]
     kept = tuple(context.setting("classes", classes, record) or _labelled_classes(places, before, taught))

@@ -9,6 +9,23 @@ from ..core.records import Record
 from ..core.spans import Frames, Span, parse_span
 from ..datasets.data import Data, Described, find_data
 from ..workspace.context import Context
+from . import models
+from .clips import Clip
+
+
+def model_for(
+    model: Place | None, data: Place | Sequence[Place] | None, frames: Frames, record: Record | None, context: Context
+) -> str:
+    """`models.require`, with the data to prove an import on. The data is listed only if the import fails without."""
+    try:
+        return models.require(model, record, context)
+    except MotError as error:
+        try:
+            sources = [find_data(path, span, (), False) for path, span in places_for(data, frames, record, context)]
+        except MotError:
+            raise error from None
+    clips = [Clip(each.location, each.span, None, context.cache.content(each.location.files)) for each in sources]
+    return models.require(model, record, context, clips)
 
 
 def data_for(

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import onnx
 import pytest
@@ -9,6 +10,7 @@ import mot_cli
 from mot_cli import Context, MotError, evaluate, export
 from mot_cli.core.model import Model
 from mot_cli.formats.boxes import read_boxes
+from mot_cli.models import proof
 from mot_cli.stages.evaluate import evaluate_batch
 
 COMMAND = [sys.executable, "-m", "mot_cli"]
@@ -154,3 +156,11 @@ def test_a_model_is_exported_and_scored(shared, tmp_path):
 def test_an_exported_model_has_the_records_classes(yolox, tmp_path):
     export(mot_cli.import_model(yolox, classes="person,dog"), output="m.mot")
     assert Model.from_bytes((tmp_path / "m.mot").read_bytes()).classes == ("person", "dog")
+
+
+def test_the_data_proves_an_import_that_the_built_in_pictures_cannot(yolox, pets, monkeypatch):
+    blank = [replace(sample, image=0 * sample.image) for sample in proof.built_in_pictures()]
+    monkeypatch.setattr(proof, "built_in_pictures", lambda: blank)
+    with pytest.raises(MotError, match="try it on footage"):
+        evaluate(model=yolox, data="missing")
+    assert evaluate(model=yolox, data=pets, frames="1:10")["metrics"]["AP50"] > 0.8

@@ -18,6 +18,7 @@ from ...workspace.context import Context
 from .. import models
 from ..clips import Clip
 from ..detector import run_detector
+from ..training_data import model_for
 from .conditions import with_scoring
 from .results import Score, combine, table
 
@@ -34,7 +35,7 @@ def score_model(
     context: Context,
 ) -> Record:
     """The record with the model's AP on each source, and their mean. Drift is reported, and stops nothing."""
-    digest = models.require(model, record, context)
+    digest = model_for(model, data, span, record, context)
     if not (paths := context.setting("data", data)):
         raise MotError("a model is scored on labelled data: add --data with a sequence or a data set")
     kept = models.set_classes(models.load(digest, context), classes, record, context)
