@@ -23,6 +23,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/detectors"))
 from altered import Wanted, altered
 
 TOLERANCE = 0.02
+FIRST_SEED = 100  # the proof's thresholds were chosen while looking at earlier ones
 MODELS = {
     "yolox_nano": ("person", PETS),
     "others/nanodet_m_416": ("person", PETS),
@@ -43,7 +44,7 @@ def main(root: Path, draws: int, scratch: Path) -> int:
             return average_precision(found, [each.labels for each in frames], [each.ignored for each in frames])["AP50"]
 
         best, counts, losses = score(original), Counter[str](), [0.0]
-        for seed in range(draws):
+        for seed in range(FIRST_SEED, FIRST_SEED + draws):
             wanted = Wanted.drawn(np.random.default_rng(seed))
             try:
                 model = import_onnx(altered(source, original.preprocess, wanted, scratch / "altered.onnx"))
@@ -59,6 +60,7 @@ def main(root: Path, draws: int, scratch: Path) -> int:
         cells = [counts[verdict] for verdict in ("exact", "near", "refused", "worse")]
         print(f"| {Path(name).name} | {draws} | {' | '.join(map(str, cells))} | {max(losses):.3f} |", flush=True)
         worse += counts["worse"]
+    print(f"\nFAIL: {worse} imports lose more than {TOLERANCE} AP50" if worse else "\npass: none is read wrongly")
     return 1 if worse else 0
 
 

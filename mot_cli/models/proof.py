@@ -35,7 +35,7 @@ GREY = 120.0
 ODD = tuple((mean, std) for std in (1 / 255, 1 / 16, 8.0, 2000.0, 255.0**2) for mean in (0, GREY))
 TRIAL_SIDE = 416  # a larger input is made smaller for the trial, where its graph allows
 SLOW_MACS = 10**10
-CLEAR_PICTURES = 2
+CLEAR_PICTURES, CLEAR_FRAMES = 2, 4
 EVERYWHERE = 300  # boxes
 WORKS, NAMES = 0.2, 0.3
 """The qualities from which a class is taken to find people at all, and is named after what it finds."""
@@ -75,7 +75,7 @@ def proven(model: Model, footage: Sequence[Sample], names_known: bool, input_kno
         tried = family.resize(model, round(own.width * shrink), round(own.height * shrink)) or model
     runner, first = Runner(tried), Feed(tried.preprocess)
     feeds = [first] if input_known else _usual_feeds(first.steps)
-    clear = samples[:CLEAR_PICTURES]
+    clear = samples[: CLEAR_FRAMES if footage else CLEAR_PICTURES]
 
     if not input_known and macs(tried.graphs[MAIN]) > SLOW_MACS:
         say("Trying the model on pictures, to find the input that it wants. This happens once, and may take a minute.")
@@ -145,7 +145,8 @@ def _best_reading(
 
     `runs` holds the outputs by picture and by feed. Where a file names a class of people, only such classes count.
     """
-    results = []
+    shown = [np.isin(range(len(PEOPLE)), each.labels[:, BOX_CLASS]) for each in samples if each.labels is not None]
+    results, counts = [], np.sum(shown, 0).clip(1)  # a frame without faces says nothing of a model of faces
     for reading in readings:
         detector, people = detector_of(reading), names_people(reading.classes) if names_known else []
         for index, feed in enumerate(feeds):
@@ -156,7 +157,7 @@ def _best_reading(
                     continue  # these are no scores, though some such boxes lie on people
                 for kind in people or np.unique(found[found[:, BOX_SCORE] > WORKS, BOX_CLASS]).astype(int).tolist():
                     own = found[found[:, BOX_CLASS] == kind]
-                    qualities[kind] += [mark(own, sample, part).quality / len(samples) for part in range(len(PEOPLE))]
+                    qualities[kind] += [mark(own, sample, part).quality for part in range(len(PEOPLE))] / counts
             results.append((reading, feed, qualities))
     best = max(qualities.max() for _, _, qualities in results)
     return next(result for result in results if result[2].max() >= best - TIE)
@@ -180,7 +181,7 @@ def _best_input(trial: Trial, feeds: Sequence[Feed]) -> Feed:
 
     shuffles = [Feed(chosen.steps, order) for order in permutations(range(3)) if order[1] != 1]
     for rival in trial.race([chosen, *shuffles], GAP):
-        if trial.quality(rival) > trial.quality(chosen) and trial.lead(rival, chosen)[1] > LEANS:
+        if trial.quality(rival) > trial.quality(chosen) and trial.lead(rival, chosen)[1] > SURE:
             raise Unproven("it finds people better with its colours in another order than RGB or BGR")
 
     # An input that is not the expected one is only the best of a short list, so it has more to prove.

@@ -65,14 +65,20 @@ def mark(found: Boxes, sample: Sample, part: int) -> Mark:
     """`found` holds boxes of one class, and `part` is the place in PEOPLE of what they should be."""
     assert sample.labels is not None
     truth = sample.labels[sample.labels[:, BOX_CLASS] == part, :BOX_SCORE]
-    boxes, scores = found[:, None, :BOX_SCORE], found[:, BOX_SCORE, None]
-    common = (np.minimum(boxes[..., 2:], truth[:, 2:]) - np.maximum(boxes[..., :2], truth[:, :2])).clip(0).prod(-1)
-    areas = (boxes[..., 2:] - boxes[..., :2]).prod(-1) + (truth[:, 2:] - truth[:, :2]).prod(-1)
-    overlap = common / (areas - common)
+    scores, overlap = found[:, BOX_SCORE, None], _overlap(found, truth)
+    nobody = overlap.max(1, initial=0) < NEAR
+    if sample.ignored is not None:  # labels that a model made miss people, whom a better model must be free to find
+        nobody &= _overlap(found, sample.ignored[sample.ignored[:, BOX_CLASS] == part]).max(1, initial=0) < NEAR
     hits = (scores * overlap * (overlap >= MATCH)).max(0, initial=0)
-    strays = np.square(scores[overlap.max(1, initial=0) < NEAR]).sum()
+    strays = np.square(scores[nobody]).sum()
     best = (scores * (overlap >= (MATCH + NEAR) / 2)).max(0, initial=0).clip(LEAST_SCORE, MOST_SCORE)
     return Mark(float(hits.sum() / max(1, len(truth) + strays)), np.log(best / (1 - best)))
+
+
+def _overlap(found: Boxes, others: Boxes) -> NDArray[np.float64]:
+    a, b = found[:, None, :BOX_SCORE], others[:, :BOX_SCORE]
+    common = (np.minimum(a[..., 2:], b[:, 2:]) - np.maximum(a[..., :2], b[:, :2])).clip(0).prod(-1)
+    return common / ((a[..., 2:] - a[..., :2]).prod(-1) + (b[:, 2:] - b[:, :2]).prod(-1) - common + 1e-9)
 
 
 def displacement(found: Sequence[Boxes], samples: Sequence[Sample], part: int) -> float:
