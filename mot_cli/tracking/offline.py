@@ -23,6 +23,7 @@ MIN_TIME_VARIANCE = 0.03**2  # a fit over less time than this gives a speed near
 PLACE_ERROR, SPEED_ERROR, SIZE_ERROR = 0.1, 0.15, 0.12  # deviations in heights, heights a second, and log heights
 DOWN_WEIGHT = 2.0  # people move less down the picture than across it
 MAX_LINK_COST = 5.0
+WALKING_SPEED = 0.15  # heights a second; two who walk in opposite ways are one who left and one who came
 
 _TIME, _X, _Y, _SPEED_X, _SPEED_Y, _HEIGHT, _KIND = range(7)  # the columns that describe a fragment's end
 
@@ -108,7 +109,7 @@ def _within_reach(tails: Floats, heads: Floats) -> Pairs:
 
 
 def _cost(tails: Floats, heads: Floats) -> Floats:
-    """The squared deviations by which each end, carried over the gap, misses the other; and a price for doubt."""
+    """The squared deviations by which each end, carried over the gap, misses the other; and a price for a long gap."""
     gap = heads[:, _TIME] - tails[:, _TIME]
     misses = sum(
         (weight * (heads[:, place] - tails[:, place] - end[:, speed] * gap)) ** 2
@@ -118,7 +119,9 @@ def _cost(tails: Floats, heads: Floats) -> Floats:
     variance = PLACE_ERROR**2 + (SPEED_ERROR * gap) ** 2
     distance = misses / (2 * variance * tails[:, _HEIGHT] * heads[:, _HEIGHT])
     growth = np.log(heads[:, _HEIGHT] / tails[:, _HEIGHT]) / SIZE_ERROR
-    return distance + growth**2 + np.log(variance / PLACE_ERROR**2)
+    along = tails[:, _SPEED_X] * heads[:, _SPEED_X] + tails[:, _SPEED_Y] * heads[:, _SPEED_Y]
+    opposed = along < -((WALKING_SPEED * tails[:, _HEIGHT]) ** 2)
+    return distance + growth**2 + np.log(variance / PLACE_ERROR**2) + MAX_LINK_COST * opposed
 
 
 def _filled(rows: Floats, times: Floats) -> Floats:

@@ -107,3 +107,11 @@ def test_it_improves_real_tracks(shared, tracker):
         tracks = case.track(tracker, {})
         online, offline = online + case.scorer.hota(tracks.rows), offline + case.scorer.hota(refine(tracks).rows)
     assert offline.metrics()["HOTA"] > online.metrics()["HOTA"] + 0.7
+
+
+@pytest.mark.parametrize(("way", "people"), [(-1, 2), (1, 1)])
+def test_a_slow_walker_who_left_is_not_linked_to_one_who_comes_the_other_way(way, people):
+    places = {frame: (1, frame - 50) for frame in range(1, 51)}
+    places |= {frame: (2, frame - 50 if way > 0 else 62 - frame) for frame in range(62, 110)}
+    rows = np.array([[x, 0, x + 40, 100, id_, 0.9, 0, 0, frame] for frame, (id_, x) in places.items()])
+    assert refine(Table(rows, ("person",), 1, 110, fps=25)).rows[:, ID].max() == people
