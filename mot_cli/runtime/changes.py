@@ -18,6 +18,8 @@ ABOVE_USUAL = 4.0
 LEARNING_RATE = 0.05
 MIN_MOVING_CELLS = 5
 MARGIN = 0.25  # of a box's size, for limbs and shadows
+CALM_SAMPLES = 4
+MAX_SAVED, FRAMES_AN_ANSWER = 6.0, 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +58,10 @@ class Movement:
         self._luma: NDArray[np.uint8] | None = None
         self._usual = np.zeros((ROWS, COLUMNS), np.float32)
         self._covered: list[tuple[slice, slice]] = []
+        self._samples, self._moved = 0, -CALM_SAMPLES
 
     def unseen(self, thumbnail: Thumbnail, boxes: Boxes, size: Size) -> bool:
-        """Whether something has moved where neither these boxes nor the last ones are."""
+        """Whether something keeps moving where no box is. Once is not enough: that is anyone at the picture's edge."""
         before, self._luma = self._luma, thumbnail.luma
         covered_before, self._covered = self._covered, self._cells(boxes, size)
         if before is None:
@@ -67,8 +70,12 @@ class Movement:
         for cells in covered_before + self._covered:
             change[cells] = 0
         moving = np.count_nonzero(change > ABOVE_USUAL * self._usual + np.float32(MOVEMENT * thumbnail.contrast))
-        cv2.accumulateWeighted(change, self._usual, LEARNING_RATE)
-        return bool(moving >= MIN_MOVING_CELLS)
+        self._samples += 1
+        cv2.accumulateWeighted(change, self._usual, max(LEARNING_RATE, 1 / self._samples))
+        if moving < MIN_MOVING_CELLS:
+            return False
+        earlier, self._moved = self._moved, self._samples
+        return self._samples - earlier < CALM_SAMPLES
 
     def _cells(self, boxes: Boxes, size: Size) -> list[tuple[slice, slice]]:
         def span(start: float, end: float, scale: float) -> slice:
@@ -80,18 +87,26 @@ class Movement:
 
 
 class Backoff:
-    """Answers a sign at once when it is new, and ever more rarely while it goes on. Its unit is the frame."""
+    """Answers a new sign at once, and ever more rarely while it goes on. `step` is the frames between two samples.
 
-    def __init__(self, shortest: int, longest: int) -> None:
-        self.shortest, self.longest = shortest, longest
-        self._gap, self._answered, self._shown = 0, 0, 0
+    A sign that comes and goes all day would be new each time, so answers are also saved up at a steady rate.
+    """
+
+    def __init__(self, step: int, longest: int) -> None:
+        self.step, self.longest = step, longest
+        self._gap = self._answered = self._shown = 0
+        self._saved = MAX_SAVED
 
     def due(self, number: int, shown: bool) -> bool:
         if shown:
-            if number - self._shown > self.longest // 2:
+            if number - self._shown > CALM_SAMPLES * self.step:
                 self._gap = 0
             self._shown = number
-        return shown and number - self._answered >= self._gap
+        return shown and number - self._answered >= self._gap and self._saved_at(number) >= 1
 
     def answered(self, number: int) -> None:
-        self._gap, self._answered = min(max(2 * self._gap, self.shortest), self.longest), number
+        self._saved = self._saved_at(number) - 1
+        self._gap, self._answered = min(2 * max(self._gap, self.step), self.longest), number
+
+    def _saved_at(self, number: int) -> float:
+        return min(MAX_SAVED, self._saved + (number - self._answered) / FRAMES_AN_ANSWER)

@@ -14,7 +14,8 @@ from ..media.frames import Frame
 from ..tracking.overlap import overlaps
 from .pipeline import FrameDetector
 
-SURE, SEEN = 0.5, 0.2  # a box that one model is sure of must at least be seen by the other
+SURE, SEEN = 0.5, 0.2
+MIN_SCORE_SHARE = 0.5  # the other model must give a sure box this share of its score: trackers drop weak boxes
 MIN_OVERLAP = 0.5
 MIN_BOXES = 20
 WINDOW_BOXES = 60
@@ -53,7 +54,8 @@ def compare(ours: Boxes, theirs: Boxes, sure: float = SURE) -> Comparison:
     ours, theirs = ours[ours[:, BOX_SCORE] >= SEEN], theirs[theirs[:, BOX_SCORE] >= SEEN]
     mine, its = overlaps(ours.astype(np.float64), theirs.astype(np.float64), MIN_OVERLAP)[0].T
     same = np.zeros((len(ours), len(theirs)), bool)
-    same[mine, its] = ours[mine, BOX_CLASS] == theirs[its, BOX_CLASS]
+    weaker, stronger = np.sort([ours[mine, BOX_SCORE], theirs[its, BOX_SCORE]], axis=0)
+    same[mine, its] = (ours[mine, BOX_CLASS] == theirs[its, BOX_CLASS]) & (weaker >= MIN_SCORE_SHARE * stronger)
     we_sure, they_sure = ours[:, BOX_SCORE] >= sure, theirs[:, BOX_SCORE] >= sure
     only_ours = we_sure & ~same[:, they_sure].any(1)  # so that a box both are sure of counts once
     disputed = (we_sure & ~same.any(1)).sum() + (they_sure & ~same.any(0)).sum()

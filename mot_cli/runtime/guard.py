@@ -31,7 +31,8 @@ JUDGING_LOOKS = 3
 SPARE_SAMPLES = 6
 # A look adds at most 1 to the doubt, so no two looks can make the original take over.
 MAX_DOUBT = 2.1
-EMPTY_LOOK_RELIEF = 0.15
+# Doubt outlasts a few empty looks, so that people who each pass too quickly to be judged are judged together.
+EMPTY_LOOK_RELIEF, EMPTY_FOLLOW_UPS = 0.15, 2
 # To get its place back, the compressed model must do better than it needed to keep it, and for longer.
 MAX_DISPUTED_AGAIN, AGREEING_LOOKS, MAX_AGREEING_LOOKS = 0.15, 15, 240
 UNRELIABLE_LOOK_STEP = 4  # samples
@@ -142,14 +143,14 @@ class Guard:
         wanted = True
         while self._held and self._trusted and spare and wanted:
             boxes = self._look(spare.pop()).boxes
-            wanted = self._doubt > 0 or (boxes > 0 and self._recent_looks < JUDGING_LOOKS)
+            wanted = self._follow_ups > 0 or (boxes > 0 and self._recent_looks < JUDGING_LOOKS)
         final = self._release()
         self._forget()
         return final
 
     def _forget(self) -> None:
         """Start afresh, but for which model is in charge."""
-        self._number = self._looked = self._recent_looks = 0
+        self._number = self._looked = self._recent_looks = self._follow_ups = 0
         self._doubt = self._credit = 0.0
         self._needed_credit = AGREEING_LOOKS
         self._suspect = False
@@ -206,7 +207,7 @@ class Guard:
         )
         self._suspect |= relit or moved
         for_light, for_movement = self._for_light.due(number, relit), self._for_movement.due(number, moved)
-        urgent = for_light or for_movement or self._doubt > 0
+        urgent = for_light or for_movement or self._follow_ups > 0
         routine = number - self._looked >= LOOK_EVERY
         if not (self._has_time(URGENT_SHARE) if urgent else routine and self._has_time(ROUTINE_SHARE)):
             self._spare.append(_Pending(frame, pending.boxes, results=pending.results))
@@ -216,7 +217,7 @@ class Guard:
         if for_light:  # what was learnt of movement was learnt in another light
             self._for_light.answered(number)
             self._for_movement = Backoff(self._step, LOOK_EVERY)
-        elif for_movement and not self._doubt:
+        elif for_movement and not self._follow_ups:
             self._for_movement.answered(number)
         if self._doubt or not self._trusted:
             return False
@@ -240,6 +241,7 @@ class Guard:
             self._judged_looks, self._recent_looks = self._judged_looks + 1, self._recent_looks + 1
             change = min(1.0, (found.disputed - MAX_DISPUTED * found.boxes) / math.sqrt(found.boxes))
         self._doubt = max(0.0, self._doubt + change)
+        self._follow_ups = 0 if not self._doubt else EMPTY_FOLLOW_UPS if found.boxes else max(0, self._follow_ups - 1)
         if self._doubt > MAX_DOUBT:
             self._distrust("disagrees with its original")
         return found
@@ -270,7 +272,7 @@ class Guard:
             self._credit = max(0.0, self._credit + 1 - found.share / MAX_DISPUTED_AGAIN)
         if self._credit < self._needed_credit:
             return False
-        self._trusted, self._suspect, self._looked = True, False, pending.frame.number
+        self._trusted, self._suspect, self._follow_ups, self._looked = True, False, 0, pending.frame.number
         self._needed_credit = min(2 * self._needed_credit, MAX_AGREEING_LOOKS)
         self._tell("the compressed model agrees with its original again, and is back in charge")
         return True

@@ -27,7 +27,8 @@ def verdict(*stretches):
 
 def test_missed_and_invented_boxes_are_both_disputed():
     assert compare(people(5), people(5)) == Comparison(5, 0)
-    assert compare(people(5, 0.3), people(5)) == Comparison(5, 0)
+    assert compare(people(5, 0.3), people(5, 0.55)) == Comparison(5, 0)
+    assert compare(people(5, 0.3), people(5)) == Comparison(5, 5)
     assert compare(people(2), people(5)) == compare(people(5), people(2)) == Comparison(5, 3)
     assert compare(people(2, kind=1), people(2)) == Comparison(4, 4)
 

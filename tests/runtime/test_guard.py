@@ -99,6 +99,11 @@ def test_one_short_visit_to_a_quiet_scene_is_judged_and_done_again():
     assert scene.guard.status == "drifted"
 
 
+def test_people_who_each_pass_within_a_second_are_judged_together():
+    scene = Scene(900, [range(start, start + 9) for start in (300, 450, 600, 750)], blind=range(901))
+    assert not scene.missed(scene.run())
+
+
 def test_a_still_person_that_the_model_never_sees_is_found_from_the_first_frame():
     for length in (12, 300):
         scene = Scene(length, [range(301)], blind=range(301), pace=0)
