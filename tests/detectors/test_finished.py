@@ -226,14 +226,7 @@ def test_int8_files_run_as_they_are(form, shared, faces, tmp_path):
         images = (fit_image(sample.image, faces.preprocess)[0] for sample in built_in_pictures()[:2])
         feeds = ({graph.inputs[0]: to_tensor(image, faces.preprocess)} for image in images)
         reader = type("Reader", (), {"get_next": lambda self: next(feeds, None)})()
-        quantization.quantize_static(
-            source,
-            path,
-            reader,
-            quantization.QuantFormat[form],
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
+        quantization.quantize_static(source, path, reader, quantization.QuantFormat[form], per_channel=True)
     model = import_onnx(path)
     assert (model.detector, model.precision, model.classes, model.preprocess.channels) == (
         "finished",
