@@ -25,7 +25,7 @@ from mot_cli.formats.truth import read_truth
 from mot_cli.media.location import locate
 from mot_cli.media.sources import open_source
 from mot_cli.metrics.ap import average_precision
-from mot_cli.runtime.pipeline import FrameDetector
+from mot_cli.runtime.detection import FrameDetector
 
 FIRST, LAST = 398, 795
 MAX_GAP = 0.01

@@ -39,7 +39,7 @@ def ap50(model: str | Path, data: Path, name: str, tiles: int = 1) -> float:
 def milliseconds(names: list[str | Path], kept: str, size: tuple[int, int]) -> list[float]:
     """After the lossless rewrites, on each model's faster engine. Taken in turn, so that load touches all alike."""
     context = mot_cli.Context()
-    ready = [models.fitted(models.require(name, None, context), [kept], size, context) for name in names]
+    ready = [models.fitted(models.require(name, None, context), [kept], size, context, {}) for name in names]
     return list(map(min, zip(*([latency(model) for model in ready] for _ in range(TIMINGS)), strict=True)))
 
 
@@ -76,7 +76,7 @@ def heads() -> bool:
     for (name, record), time in zip(stages.items(), times, strict=True):
         tracked = mot_cli.track(record, source=CROWD, frames=SECOND_HALF, allow_drift=True)
         scores = mot_cli.evaluate(tracked)["metrics"]
-        cost = models.measures(models.fitted(record["model"], ["head"], (960, 540), context))
+        cost = models.measures(models.fitted(record["model"], ["head"], (960, 540), context, {}))
         accuracy = [f"{scores[key]:.3f}" for key in ("AP50", "AP50:95")] + [
             f"{scores[key]:.1f}" for key in ("MOTA", "IDF1")
         ]

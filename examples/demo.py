@@ -54,7 +54,7 @@ def measured(model: str, labelled: bool) -> dict[str, str]:
     context = mot_cli.Context()
     tracked = mot_cli.track(model=model)
     size = open_source(locate(tracked["source"])).size
-    ready = models.fitted(tracked["model"], tracked["classes"], size, context)
+    ready = models.fitted(tracked["model"], tracked["classes"], size, context, {})
     cost = models.measures(ready)
     figures = {
         "precision": ready.precision,

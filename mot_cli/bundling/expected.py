@@ -45,10 +45,6 @@ def footage_frames(location: Location, span: Span) -> list[Image]:
     return [frame.image() for frame in spread] or [source.first.image()]
 
 
-def write_expected(model: Model, plugins: Plugins, footage: Sequence[Image], path: Path) -> list[Image]:
-    return store_expected(model, plugins, footage, path).images
-
-
 def store_expected(model: Model, plugins: Plugins, footage: Sequence[Image], path: Path) -> Expected:
     """Store pictures in which the model finds people, since empty ones prove little, and the host's results on them."""
     detector, engines = _opened(model, plugins)

@@ -14,11 +14,9 @@ from . import piping, shared
 @click.argument("source", required=False)
 @click.option("--tracks", multiple=True, metavar="[CLASS=]FILE", help="Bind these tracks; may repeat.")
 @click.option("--classes", metavar="A,B", help="The names of the classes in one text file of --tracks.")
-@shared.fps_option
+@shared.run_options("fps")
 @click.option("--binder", metavar="NAME", help=f"Its options become flags too. [default: {DEFAULT_BINDER}]")
-@shared.table_option
-@shared.video_option
-@shared.blur_option
+@shared.run_options("output", "video", "blur")
 @shared.stdin_option
 @shared.with_context
 def command(context: Context, no_stdin: bool, **flags: Any) -> None:

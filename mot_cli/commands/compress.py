@@ -18,7 +18,7 @@ def command_for(name: str) -> click.Command:
     @shared.model_option
     @shared.classes_option
     @click.option("--data", multiple=True, type=shared.PATH, help="Footage or images to learn from; may repeat.")
-    @shared.frames_option
+    @shared.run_options("frames")
     @click.option("--labels/--no-labels", default=None, help="Learn from and judge by the data's ground truth.")
     @click.option("--max-drop", type=float, help="Accuracy budget. [default: 0.03 agreement; with labels, 0.02 AP50]")
     @click.option("--target", metavar="NAME", help="Follow this target's INT8 rules.")

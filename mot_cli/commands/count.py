@@ -15,9 +15,9 @@ from . import piping, shared
 @click.argument("source", required=False)
 @click.option("--tracks", multiple=True, metavar="[CLASS=]FILE", help="Count these tracks; may repeat.")
 @click.option("--classes", metavar="A,B", help="Count these classes only.")
-@shared.fps_option
+@shared.run_options("fps")
 @click.option("--size", metavar="WIDTHxHEIGHT", help="The picture's size, for --tracks without a SOURCE.")
-@shared.zone_option
+@shared.run_options("zones")
 @click.option("--every", type=float, metavar="SECONDS", help="The time that a row covers. [default: 60]")
 @click.option("--start", metavar="TIME", help="When frame 1 was taken, as 2026-05-04T09:30:00Z. [default: the video's]")
 @click.option("-o", "--output", type=shared.PATH, help="A .csv file. Rows of other recordings in it stay.")

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from ..core.detection_settings import SHIPPED
 from ..stages.deploy import check_alike, check_request, deploy
 from ..workspace.context import Context
 from . import piping, shared
@@ -13,7 +14,8 @@ from . import piping, shared
 @click.option("-o", "--output", type=shared.PATH, default="bundle", show_default=True, help="The bundle's folder.")
 @shared.model_option
 @shared.classes_option
-@shared.tiles_option
+@shared.detection_options(SHIPPED)
+@shared.run_options("blur", "certificate")
 @click.option("--source", help="Footage for the input's aspect and for selftest. [default: what was tracked]")
 @click.option("--binder", metavar="NAME", help="The binder to ship, or none. [default: the pipe's]")
 @click.option("--tracker", metavar="NAME", help="The tracker to ship. [default: the pipe's]")

@@ -11,18 +11,16 @@ from . import piping, shared
 @click.argument("sources", metavar="[SOURCE]...", nargs=-1)
 @shared.model_option
 @shared.classes_option
-@shared.frames_option
-@shared.fps_option
-@shared.tiles_option
-@shared.engine_option
-@shared.drift_option
+@shared.run_options("frames", "fps")
+@shared.detection_options()
 @shared.corrupt_option
-@shared.table_option
+@shared.run_options("output")
 @click.option("--crops", type=shared.PATH, metavar="DIR", help="Save each confident box as a picture, with an index.")
+@shared.run_options("blur")
 @shared.pool_options
 @shared.stdin_option
 @shared.with_cameras
 def command(context: Context, cameras: list[Context], sources: tuple[str, ...], no_stdin: bool, **flags: Any) -> None:
     """Detect objects in a video, an image folder or a MOTChallenge sequence."""
     records = piping.incoming(no_stdin, flags["model"], failed=True)
-    piping.run_each(detect, records, sources, context=context, cameras=cameras, **flags)
+    piping.run_each(detect, records, sources, context=context, cameras=cameras, **shared.given(flags))

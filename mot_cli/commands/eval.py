@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from ..core.detection_settings import SHIPPED
 from ..stages.evaluate import ENGINES, evaluate_batch
 from ..workspace.context import Context
 from . import piping, shared
@@ -22,8 +23,8 @@ from . import piping, shared
 @shared.model_option
 @click.option("--data", multiple=True, type=shared.PATH, help="Score the model on this labelled data; may repeat.")
 @shared.classes_option
-@shared.frames_option
-@shared.tiles_option
+@shared.run_options("frames")
+@shared.detection_options(SHIPPED)
 @click.option("--min-height", type=click.FloatRange(0), default=0, metavar="PIXELS", help="Ignore smaller objects.")
 @shared.corrupt_option
 @shared.stdin_option

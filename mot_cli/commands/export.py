@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from ..core.errors import MotError
-from ..formats.overwrites import STDOUT
+from ..core.files import STDOUT
 from ..pools.items import items
 from ..stages.export import export
 from ..workspace.config import MODEL_SUFFIXES

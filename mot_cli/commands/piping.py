@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from ..core import records
+from ..core.files import STDOUT
 from ..core.records import Record
 from ..pools.batch import Stage, run_items
 from ..pools.items import items
@@ -90,7 +91,8 @@ def run_each(
     groups = (list(items(record, sources, cameras)) for record in upstream)
     with closing(run_items(stage, groups, arguments, jobs, scheduler, context)) as results:
         for record in results:
-            send(record)
+            if STDOUT not in (arguments.get("output"), arguments.get("events")):  # else stdout is theirs
+                send(record)
 
 
 def finish() -> None:

@@ -1,19 +1,22 @@
 """The flags that subcommands share, and those that plugins add."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from ..contracts import registry
 from ..core import terminal
+from ..core.detection_settings import SETTINGS
 from ..core.options import Option, declared
+from ..core.run_flags import RUN_FLAGS
 from ..workspace.context import Context
 from . import piping
 
+F = TypeVar("F", bound=Callable[..., None])
 PATH = click.Path(path_type=Path)
 
 model_option = click.option(
@@ -22,27 +25,12 @@ model_option = click.option(
     help="A file that mot import takes, a .mot file, a bundle, a tag or a digest. [default: starter]",
 )
 classes_option = click.option("--classes", metavar="A,B", help="Keep these classes. [default: person, head and face]")
-frames_option = click.option("--frames", metavar="FIRST:LAST", help="Frames to use, from 1, both ends included.")
-fps_option = click.option("--fps", type=float, help="Frame rate. [default: seqinfo.ini's, else the timestamps']")
-engine_option = click.option(
-    "--engine", metavar="NAME", help="onnxruntime, openvino or, for its exports, paddle. [default: the faster here]"
-)
-tiles_option = click.option("--tiles", type=int, metavar="N", help="Also look in N x N tiles, for tiny objects.")
-drift_option = click.option("--allow-drift", is_flag=True, help="Go on if a compressed model fails on this footage.")
 corrupt_option = click.option(
     "--corrupt",
     multiple=True,
     metavar="KIND=LEVEL",
     help="Damage the frames first: noise, darkness or compression (0-1), or blur (pixels); may repeat.",
 )
-zone_option = click.option(
-    "--zone", "zones", multiple=True, metavar="NAME=X,Y,X,Y...", help="In place of mot.toml's; may repeat."
-)
-table_option = click.option(
-    "-o", "--output", type=PATH, help="A .txt, .csv, .parquet, .jsonl or .xml file; for several sources, a folder."
-)
-video_option = click.option("--video", type=PATH, help="Write a video with ids and trails (.mp4, .mkv or .mov).")
-blur_option = click.option("--blur", is_flag=True, help="Hide heads and faces in the video.")
 no_cache_option = click.option("--no-cache", is_flag=True, help="Compute afresh, whatever is cached.")
 stdin_option = click.option("--no-stdin", is_flag=True, help="Do not read a record from stdin.")
 
@@ -58,6 +46,36 @@ _CONTEXT_OPTIONS = (
     click.option("--seed", type=int, help="Seed for all that is random. [default: 0]"),
     no_cache_option,
 )
+
+
+def run_options(*names: str) -> Callable[[F], F]:
+    """Add these of the flags that a bundle's `run` has too."""
+
+    def add(function: F) -> F:
+        for name in reversed(names):
+            each = RUN_FLAGS[name]
+            kind = {"is_flag": True} if each.kind is bool else {"type": PATH if each.kind is Path else each.kind}
+            click.option(*each.spellings, name, metavar=each.metavar, multiple=each.repeats, help=each.help, **kind)(
+                function
+            )
+        return function
+
+    return add
+
+
+def detection_options(names: Iterable[str] = SETTINGS) -> Callable[[F], F]:
+    """Add a flag for each of these detection settings."""
+
+    def add(function: F) -> F:
+        for field in reversed([SETTINGS[name] for name in names]):
+            kind = {"is_flag": True} if field.kind is bool else {"type": field.kind}
+            metavar = {int: "N", float: "X", str: "NAME"}.get(field.kind)
+            click.option("--" + field.name.replace("_", "-"), default=None, metavar=metavar, help=field.help, **kind)(
+                function
+            )
+        return function
+
+    return add
 
 
 def with_context(function: Callable[..., None]) -> Callable[..., None]:

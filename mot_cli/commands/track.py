@@ -14,23 +14,14 @@ from . import piping, shared
 @click.option("--part-model", metavar="MODEL", help="A second model, for the heads or faces.")
 @click.option("--detections", multiple=True, metavar="[CLASS=]FILE", help="Track these boxes; may repeat.")
 @shared.classes_option
-@shared.frames_option
-@shared.fps_option
+@shared.run_options("frames", "fps")
 @click.option("--tracker", metavar="NAME", help=f"Its options become flags too. [default: {DEFAULT_TRACKER}]")
 @click.option("--binder", metavar="NAME", help=f"Also do what mot bind does, by {DEFAULT_BINDER} or another; or none.")
 @click.option("--camera-motion", metavar="frames|gmc|FILE", help="Follow the camera, by the frames or a gmc.txt.")
 @click.option("--offline/--online", default=None, help="Fill gaps and link fragments afterwards. [default: online]")
-@shared.tiles_option
-@shared.engine_option
-@shared.drift_option
+@shared.detection_options()
 @shared.corrupt_option
-@shared.table_option
-@shared.video_option
-@shared.blur_option
-@click.option("--counts", type=shared.PATH, help="Also do what mot count does, into this .csv file.")
-@click.option("--heatmap", type=shared.PATH, help="Write a heat map (.png or .jpg).")
-@shared.zone_option
-@click.option("--every", type=float, metavar="SECONDS", help="The time that a row of counts covers. [default: 60]")
+@shared.run_options("certificate", "output", "video", "blur", "counts", "events", "heatmap", "zones", "every")
 @shared.pool_options
 @shared.stdin_option
 @shared.with_cameras

@@ -17,7 +17,7 @@ from . import piping, shared
 @shared.model_option
 @click.option("--classes", metavar="A,B", help="The classes to learn. [default: those of people that the data labels]")
 @click.option("--data", multiple=True, type=shared.PATH, help="A data set, a sequence or footage; may repeat.")
-@shared.frames_option
+@shared.run_options("frames")
 @click.option("--val", type=shared.PATH, help="Data to choose the best weights by. [default: a tenth of --data]")
 @click.option("--teacher", metavar="MODEL", help="Learn from this model's boxes where there is no ground truth.")
 @shared.stdin_option

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from ..core.arrays import Boxes, Image, Tensor
+from ..core.detection_settings import MIN_SCORE as MIN_SCORE
 from ..core.errors import MotError
 from ..core.model import MAIN, Model
 from ..core.preprocess import fit_image, to_image, to_tensor
@@ -24,7 +25,7 @@ Engine: TypeAlias = Callable[[Tensor], Sequence[Tensor]]
 If the graph's first dimension is CANDIDATES, it takes a batch of any size from 1. See also `PixelEngine`.
 """
 
-MIN_SCORE, CONFIDENT = 0.01, 0.4
+CONFIDENT = 0.4
 CAUTION = "caution"
 """A key of `Model.head` for something that had to be assumed at import. The user is warned of it."""
 KEEPS_ASPECT = "keeps_aspect"

@@ -1,5 +1,6 @@
 """The decorator for compiled code: Numba, with a disk cache that notices changes to kernels in other files."""
 
+import gc
 import hashlib
 import inspect
 import os
@@ -117,17 +118,26 @@ def _cache_folder(package: Path) -> str | None:
 
 
 class _Announcer(event.Listener):
-    said = False
+    """Says once why the start is slow, and pauses the collector, which would take a tenth of the compiler's time."""
 
-    def on_start(self, started: Any) -> None:
+    said = collecting = False
+    depth = 0
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.depth:
+            self.collecting = gc.isenabled()
+            gc.disable()
+        self.depth += 1
         function = started.data["dispatcher"].py_func
         if not self.said and function in _kept:
             self.said = True
             when = "once per install" if _kept[function] else "on every run until MOT_CACHE_DIR names a writable folder"
             say(f"Compiling kernels for this machine; this happens {when}.")
 
-    def on_end(self, ended: Any) -> None:
-        pass
+    def on_end(self, ended: event.Event) -> None:
+        self.depth -= 1
+        if not self.depth and self.collecting:
+            gc.enable()
 
 
 event.register("numba:compile", _Announcer())

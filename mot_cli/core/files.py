@@ -5,8 +5,10 @@ import json
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,6 +17,7 @@ import platformdirs
 from .errors import MotError
 
 Place: TypeAlias = str | os.PathLike[str]
+STDOUT = Path("-")
 PREFIX = "sha256:"
 PARTIAL = ".partial-"  # starts the name of what is still being written
 
@@ -32,23 +35,27 @@ def digest_of(data: bytes) -> str:
     return PREFIX + hashlib.sha256(data).hexdigest()
 
 
-def digest_file(path: Path) -> str:
+def digest_file(path: Path, length: int = sys.maxsize) -> str:
+    """Of its first `length` bytes."""
     digest = hashlib.sha256()
     with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
+        while block := stream.read(min(length, 1 << 20)):
             digest.update(block)
+            length -= len(block)
     return PREFIX + digest.hexdigest()
 
 
-def digest_files(paths: Iterable[Path]) -> str:
-    """One digest for the content of some files, in order."""
-    return digest_of(json.dumps([digest_file(path) for path in paths]).encode())
+def digest_files(paths: Iterable[Path], lengths: Iterable[int] | None = None) -> str:
+    """One digest for the content of some files, in order; with `lengths`, for so many bytes of each."""
+    return digest_of(json.dumps(list(map(digest_file, paths, lengths or repeat(sys.maxsize)))).encode())
 
 
 @contextmanager
 def replacing(path: Place) -> Iterator[Path]:
     """Yield a temporary path with the same extension, which becomes `path` only if the block ends well."""
     path = Path(path)
+    if path == STDOUT:
+        raise MotError("this output cannot go to stdout; name a file")
     if path.is_dir():
         raise MotError(f"{path} is a folder; name a file to write")
     if path.exists() and not path.is_file():  # a device or a named pipe must not be renamed over

@@ -6,8 +6,11 @@ import stat
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeAlias
 
+from .detection_settings import SETTINGS
 from .errors import MotError
 from .terminal import say
 
@@ -31,24 +34,36 @@ _KINDS: dict[type | tuple[type, ...], tuple[str, ...]] = {
         "part_model",
         "bundle",
         "target",
-        "engine",
         "motion",
         "error",
         "camera",
+        "certificate",
     ),
     list: ("classes", "data", "frames", "inputs", "detection_files"),
-    dict: ("metrics", "options", "corrupt", "live", "sweep", "zones", "counts", "scoring"),
-    bool: ("labels", "offline", "blur"),
-    int: ("index", "count", "tiles", "corrupt_seed"),
-    (int, float): ("fps", "max_drop"),
+    dict: ("metrics", "options", "corrupt", "live", "sweep", "zones", "counts", "counted", "scoring"),
+    bool: ("labels", "offline", "blur", "mixed_sizes"),
+    int: ("index", "count", "corrupt_seed", "source_bytes"),
+    (int, float): ("fps", "max_drop", "lowest_score"),
 }
 _DATA_FIELDS = {"path", "frames", "digest"}
-_OF_A_SOURCE = ("source_digest", "frames", "fps", "motion", "corrupt", "corrupt_seed", "live", "zones", "camera")
-_OF_TRACKS = ("unbound", "metrics", "counts", "sweep")
+_OF_A_SOURCE = (
+    "source_digest",
+    "source_bytes",
+    "certificate",
+    "frames",
+    "fps",
+    "motion",
+    "corrupt",
+    "corrupt_seed",
+    "live",
+    "zones",
+    "camera",
+)
+_OF_TRACKS = ("unbound", "metrics", "counts", "counted", "sweep")
 _OUTDATES = {
-    "model": ("detections", "tracks", *_OF_TRACKS, "bundle"),
-    "source": (*_OF_A_SOURCE, "detections", "tracks", *_OF_TRACKS),
-    "detections": ("tracks", *_OF_TRACKS),
+    "model": ("detections", "lowest_score", "mixed_sizes", "tracks", *_OF_TRACKS, "bundle"),
+    "source": (*_OF_A_SOURCE, "detections", "lowest_score", "mixed_sizes", "tracks", *_OF_TRACKS),
+    "detections": ("lowest_score", "mixed_sizes", "tracks", *_OF_TRACKS),
     "tracks": (*_OF_TRACKS, "bundle"),
 }
 
@@ -63,7 +78,7 @@ def advance(record: Mapping[str, Any] | None, **fields: Any) -> Record:
 
 def speed_and_drift(record: Mapping[str, Any]) -> dict[str, Any]:
     """The metrics that were measured while detecting, and that new tracks do not outdate."""
-    return {name: value for name, value in record.get("metrics", {}).items() if name in ("fps", "drift")}
+    return {name: value for name, value in record.get("metrics", {}).items() if name in ("fps", "drift", "frames_by")}
 
 
 def has_end(record: Mapping[str, Any]) -> bool:
@@ -93,7 +108,7 @@ def upstream() -> bool:
 def receive(stage: str) -> Iterator[Record]:
     """The records on stdin, as they come."""
     message = f"{stage}: waiting for the stage before (if there is none, add --no-stdin)"
-    reminder = threading.Timer(PATIENCE_SECONDS, say, [message])
+    reminder = threading.Timer(PATIENCE_SECONDS, lambda: None if _has_writer() else say(message))
     reminder.daemon = True
     if not sys.stderr.isatty():  # a job runner may leave stdin open; at a terminal, the user has made the pipe
         reminder.start()
@@ -103,6 +118,17 @@ def receive(stage: str) -> Iterator[Record]:
             yield record
     finally:
         reminder.cancel()
+
+
+def _has_writer() -> bool:
+    """Whether stdin is some process's stdout, as it is in a pipe of stages, however long they take."""
+    with suppress(OSError):
+        pipe = Path("/proc/self/fd/0").readlink()
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if (process / "fd/1").readlink() == pipe:
+                    return True
+    return False
 
 
 def parse(lines: Iterable[bytes], where: str) -> Iterator[Record]:
@@ -147,6 +173,9 @@ def _checked(line: bytes, where: str) -> Record:
         for name in names:
             if name in record and not isinstance(record[name], kind):
                 raise MotError(f"{where}: the record's {name!r} cannot be {record[name]!r}")
+    for name in SETTINGS.keys() & record.keys():
+        if not isinstance(record[name], SETTINGS[name].kind):
+            raise MotError(f"{where}: the record's {name!r} cannot be {record[name]!r}")
     sound = {
         "data": all(isinstance(item, dict) and item.keys() >= _DATA_FIELDS for item in record.get("data", ())),
         "frames": [type(end) for end in record.get("frames", (1, None))] in ([int, int], [int, type(None)]),

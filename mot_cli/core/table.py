@@ -10,7 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, CLASS, DETECTION, FRAME, ID, SCORE, Boxes, TrackRows
-from .errors import MotError
+from .spans import MAX_FRAME_NUMBER
+
+CHUNK_FRAMES = 1000
+# A model's boxes are kept to the digits that MOTChallenge text has, which makes them a fifth of the size in the cache.
+# Scores are rounded down, so that a box passes a threshold whether or not the detector has applied it already.
+_BOX_STEPS, _BOX_SHIFTS = np.array([100.0] * BOX_SCORE + [10_000]), np.array([0.5] * BOX_SCORE + [1e-3])
+_TRACK_STEPS = np.array([100.0] * ID + [1, 10_000])
 
 
 class Basis(IntEnum):
@@ -71,31 +77,77 @@ class Table:
         return boxes_of(frame.rows) if frame.embeddings is None else np.hstack([boxes_of(frame.rows), frame.embeddings])
 
     def to_bytes(self) -> bytes:
-        """The cache's form: a line of JSON, then the rows and any timestamps and embeddings as NumPy arrays."""
+        """A line of JSON, then the arrays as NumPy saves them. `core.chunks` has the form for a table of any length."""
         header = {"version": 1, "classes": self.classes, "first": self.first, "last": self.last}
         header |= {"size": self.size, "fps": self.fps, "timed": self.timestamps is not None}
         header |= {} if self.embeddings is None else {"embedded": True}
+        header |= {} if self.basis is None else {"based": True}
         stream = io.BytesIO()
         stream.write(json.dumps(header).encode() + b"\n")
         np.save(stream, np.ascontiguousarray(self.rows))
-        for array in (self.timestamps, self.embeddings):
+        for array in (self.timestamps, self.embeddings, self.basis):
             if array is not None:
                 np.save(stream, array)
         return stream.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Table":
-        stream = io.BytesIO(data)
-        if not data.startswith(b"{"):
-            raise MotError(
-                "the record's detections or tracks name another kind of object; rerun the stage that made it"
-            )
-        header = json.loads(stream.readline())
-        rows = np.load(stream)
-        size = tuple(header["size"]) if header["size"] else None
-        times = np.load(stream) if header["timed"] else None
-        vectors = np.load(stream) if header.get("embedded") else None
-        return cls(rows, tuple(header["classes"]), header["first"], header["last"], size, header["fps"], times, vectors)
+        """From either form."""
+        from .chunks import read_chunks
+
+        return cls.joined(read_chunks(io.BytesIO(data)))
+
+    @classmethod
+    def joined(cls, chunks: "Iterable[Table]") -> "Table":
+        """One table of successive ones."""
+        tables = list(chunks)
+        if len(tables) == 1:
+            return tables[0]
+        vectors = [each.embeddings for each in tables if each.embeddings is not None]  # a chunk without rows has none
+        rows, embeddings = np.concatenate([each.rows for each in tables]), np.concatenate(vectors) if vectors else None
+        whole = replace(tables[0], rows=rows, embeddings=embeddings, last=tables[-1].last)
+        if times := [each.timestamps for each in tables if each.timestamps is not None]:
+            whole = replace(whole, timestamps=np.concatenate(times))
+        if any(each.basis is not None for each in tables):
+            whole = replace(whole, basis=np.concatenate([each.bases() for each in tables]))
+        return whole
+
+    def bases(self) -> NDArray[np.uint8]:
+        """Each frame's `Basis`."""
+        return np.zeros(self.last - self.first + 1, np.uint8) if self.basis is None else self.basis
+
+    def rounded(self) -> "Table":
+        """Tracks, to the digits that a model's boxes have."""
+        return replace(self, rows=rounded_tracks(self.rows))
+
+
+def side_by_side(
+    tracks: Iterable[Table], detections: Iterable[Table], most_frames: int = MAX_FRAME_NUMBER
+) -> Iterator[tuple[Table, Table | None]]:
+    """Successive tables in pieces, each with the same frames of the other tables, where those have them."""
+    detections = iter(detections)
+    found = next(detections, None)
+    for table in tracks:
+        first = table.first
+        while first <= table.last:
+            while found and found.last < first:
+                found = next(detections, None)
+            last = min(table.last, first + most_frames - 1, found.last if found else table.last)
+            yield table.between(first, last), found.between(first, last) if found and found.first <= last else None
+            first = last + 1
+
+
+def rounded_boxes(boxes: Boxes) -> Boxes:
+    """A detector's, as they are kept."""
+    kept = boxes.astype(np.float64)
+    kept[:, :BOX_CLASS] = np.floor(kept[:, :BOX_CLASS] * _BOX_STEPS + _BOX_SHIFTS) / _BOX_STEPS
+    return kept
+
+
+def rounded_tracks(rows: TrackRows) -> TrackRows:
+    kept = rows.astype(np.float64)
+    kept[:, :CLASS] = np.rint(kept[:, :CLASS] * _TRACK_STEPS) / _TRACK_STEPS
+    return kept
 
 
 def stack(frames: Iterable[tuple[int, TrackRows]]) -> NDArray[np.float64]:
@@ -124,20 +176,28 @@ def embeddings_of(boxes: Boxes) -> NDArray[np.float16] | None:
 class TableBuilder:
     """Gathers a Table from successive frames."""
 
-    def __init__(self, classes: tuple[str, ...], size: tuple[int, int] | None, fps: float) -> None:
+    def __init__(self, classes: tuple[str, ...], size: tuple[int, int] | None, fps: float | None) -> None:
         self.classes, self.size, self.fps = classes, size, fps
+        self.clear()
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def clear(self) -> None:
         self._frames: list[tuple[int, TrackRows]] = []
         self._times: list[float] = []
+        self._bases: list[Basis] = []
         self._vectors: list[NDArray[np.float16]] = []
 
-    def add(self, number: int, timestamp: float | None, rows: TrackRows) -> None:
+    def add(self, number: int, timestamp: float | None, rows: TrackRows, basis: Basis = Basis.ORIGINAL) -> None:
         self._frames.append((number, rows))
+        self._bases.append(basis)
         if timestamp is not None:
             self._times.append(timestamp)
 
-    def add_boxes(self, number: int, timestamp: float | None, boxes: Boxes) -> None:
+    def add_boxes(self, number: int, timestamp: float | None, boxes: Boxes, basis: Basis = Basis.ORIGINAL) -> None:
         """As a detector gives them."""
-        self.add(number, timestamp, detection_rows(boxes))
+        self.add(number, timestamp, detection_rows(boxes), basis)
         if len(boxes) and (vectors := embeddings_of(boxes)) is not None:
             self._vectors.append(vectors)
 
@@ -145,7 +205,8 @@ class TableBuilder:
         first, last = (self._frames[0][0], self._frames[-1][0]) if self._frames else (1, 0)
         times = np.array(self._times, np.float64) if self._times else None
         embeddings = np.concatenate(self._vectors) if self._vectors else None
-        return Table(stack(self._frames), self.classes, first, last, self.size, self.fps, times, embeddings)
+        basis = np.array(self._bases, np.uint8) if any(self._bases) else None
+        return Table(stack(self._frames), self.classes, first, last, self.size, self.fps, times, embeddings, basis)
 
 
 def detection_table(frames: Sequence[Boxes], classes: tuple[str, ...], first: int, fps: float) -> Table:

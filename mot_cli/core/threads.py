@@ -11,14 +11,8 @@ import cv2
 from .machine import cores
 
 T = TypeVar("T")
-
-
 R = TypeVar("R")
-
-
 MAX_WORKERS = 8  # past this, decoding is the limit
-
-
 AHEAD_PER_WORKER = 4
 
 

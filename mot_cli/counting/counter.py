@@ -139,8 +139,8 @@ class Counter:
 
     @property
     def counts(self) -> Counts:
-        """The totals so far, by zone and class. They have `seconds_unreliable` if there were any."""
-        total, counts = self._total(), Counts({zone: {} for zone in self.zones})
+        """The totals if the source ended now, by zone and class. They have `seconds_unreliable` if there were any."""
+        total, counts = sum(self._if_finished()[1], self._closed), Counts({zone: {} for zone in self.zones})
         doubted = round(float(total.seconds[Basis.UNRELIABLE]), 2)
         for zone, name, figures in total.figures(self.zones, self.classes):
             counts[zone][name] = figures | ({"seconds_unreliable": doubted} if doubted else {})

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..core.arrays import CLASS, DETECTION, FRAME, ID, SCORE
 from ..core.classes import plain_name
 from ..core.errors import MotError, unknown
-from ..core.files import replacing
+from ..core.files import STDOUT, replacing
 from ..core.spans import MAX_FRAME_NUMBER
 from ..core.table import Table
 from ..core.terminal import warn
@@ -22,7 +22,7 @@ from .cvat_reader import read_cvat
 from .cvat_writer import write_cvat
 from .delimited import read_delimited
 from .motchallenge import write_rows
-from .overwrites import STDOUT, TABLE_SUFFIXES
+from .overwrites import TABLE_SUFFIXES
 from .rows import RowWriter
 
 

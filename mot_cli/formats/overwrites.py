@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..core.errors import MotError
-from ..core.files import Place
+from ..core.files import STDOUT, Place
 from .sequence import is_sequence
 
-STDOUT = Path("-")
 TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".jsonl", ".xml")
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _IMAGE_FOLDERS = {"img1", "images", "JPEGImages"}

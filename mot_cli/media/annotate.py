@@ -96,7 +96,8 @@ class Recorder:
             settings |= {"tune": "zerolatency", "g": str(max(1, round(LIVE_KEY_SECONDS * fps)))}
             layout = {"flush_packets": "1", "movflags": "frag_keyframe+empty_moov+default_base_moof"}
         with self._writing():
-            self.container = av.open(str(path), "w", options=layout)
+            # PyAV would hold the interpreter's lock while it waits for a named pipe's reader, and so stop every thread.
+            self.container = av.open(path.open("wb", buffering=0) if path.is_fifo() else str(path), "w", options=layout)
             self.container.metadata["comment"] = VIDEO_COMMENT
             self.stream = self.container.add_stream("libx264", Fraction(fps).limit_denominator(1001), settings)
         codec = self.stream.codec_context

@@ -42,6 +42,8 @@ class Planes:
 class Frame(ABC):
     shape: Size | None = None
     """The size at which the picture has its true shape, in the rare case that `size` does not give that."""
+    utc: float | None = None
+    """When a live frame was taken."""
 
     def __init__(self, number: int, timestamp: float | None) -> None:
         self.number = number
@@ -60,6 +62,41 @@ class Frame(ABC):
     def planes(self) -> Planes | None:
         """The picture before colour conversion and at any resolution, where it can be scaled in that form."""
         return None
+
+    def without_pixels(self) -> "Missing":
+        """What is left of it for a step that holds many frames."""
+        light = Missing(self.number, self.timestamp, self.size)
+        light.utc = self.utc
+        return light
+
+
+class Missing(Frame):
+    """A frame whose picture is lost, or is no longer held."""
+
+    def __init__(self, number: int, timestamp: float | None, size: Size) -> None:
+        super().__init__(number, timestamp)
+        self._size = size
+
+    @property
+    def size(self) -> Size:
+        return self._size
+
+    def image(self) -> Image:
+        raise MotError(f"frame {self.number} has no picture")
+
+
+class Picture(Frame):
+    """Pixels that are in memory already."""
+
+    def __init__(self, number: int, timestamp: float | None, image: Image, utc: float | None = None) -> None:
+        super().__init__(number, timestamp)
+        self._image, self.utc = image, utc
+
+    def image(self) -> Image:
+        return self._image
+
+    def copy(self) -> "Picture":
+        return Picture(self.number, self.timestamp, self._image.copy(), self.utc)
 
 
 class ImageFile(Frame):

@@ -33,7 +33,6 @@ class LiveFrame(VideoFrame):
     def __init__(self, number: int, timestamp: float, decoded: av.VideoFrame, utc: float, size: Size) -> None:
         super().__init__(number, timestamp, decoded, size)
         self.utc, self.ready = utc, time.monotonic()
-        self.kept_size = size
 
 
 class Stream:

@@ -10,11 +10,9 @@ VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov")
 VIDEO_COMMENT = "drawn by mot"
 
 
-def check_video_name(video: Place | None, blur: bool) -> None:
+def check_video_name(video: Place | None) -> None:
     if video and Path(video).suffix.lower() not in VIDEO_SUFFIXES:
         raise MotError(f"{video}: a video's extension is one of {', '.join(VIDEO_SUFFIXES)}")
-    if blur and not video:
-        raise MotError("--blur hides heads in a video that is written; add --video FILE")
 
 
 def check_is_drawn(video: Path) -> None:

@@ -22,7 +22,14 @@ Stage: TypeAlias = Callable[..., Record]
 Outputs: TypeAlias = Mapping[str, Path]
 """The output arguments that were given."""
 
-SUFFIXES = {"output": ".txt", "video": ".mp4", "counts": ".counts.csv", "heatmap": ".png", "crops": ""}
+SUFFIXES = {
+    "output": ".txt",
+    "video": ".mp4",
+    "counts": ".counts.csv",
+    "events": ".events.csv",
+    "heatmap": ".png",
+    "crops": "",
+}
 """Of each output argument, for a source's file in the folder that it names."""
 
 

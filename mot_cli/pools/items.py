@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..core.address import file_stem, is_live
 from ..core.errors import MotError
+from ..core.files import STDOUT
 from ..core.records import Record
 from ..formats.sequence import sequence_folders
 from ..media.video_names import VIDEO_SUFFIXES, check_is_drawn
@@ -36,6 +37,8 @@ class Item:
         """In a batch, an output option names a folder, in which each source gets a file; without `suffix`, a folder."""
         if (path := given) is None:
             return None
+        if self.place and path == STDOUT:
+            raise MotError("with several sources an output is a folder, which gets one file for each, and not stdout")
         if self.place or (suffix and path.is_dir()):
             if path.suffix and not path.is_dir():
                 raise MotError(f"{path}: with several sources an output is a folder, which gets one file for each")

@@ -10,6 +10,7 @@ from typing import Any
 from ..compression.budget import BUDGET_WITH_LABELS, BUDGET_WITHOUT
 from ..contracts import registry
 from ..core.corruption import CLEAN, parse_corruption
+from ..core.detection_settings import SETTINGS
 from ..core.errors import MotError
 from ..core.files import digest_file
 from ..core.options import declared
@@ -185,9 +186,8 @@ def _run(record: Record, origins: Origins, corrupt: str | None) -> Words:
     flags = _classes(record) | {"frames": _span(record.get("frames")), "fps": record.get("fps")}
     if "model" in record:
         corrupt = corrupt or str(parse_corruption(record.get("corrupt")))
-        flags |= {name: record.get(name) for name in ("tiles", "engine")}
+        flags |= {name: record.get(name) for name in SETTINGS}
         flags |= {} if corrupt == CLEAN else {"corrupt": corrupt, "seed": record.get("corrupt_seed")}
-        flags["allow_drift"] = record.get("metrics", {}).get("drift") == "drifted"
     elif "detection_files" in record:
         flags["detections"] = record["detection_files"]
         if "source" not in record:  # then only the stored table has the frame rate

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..core.arrays import BOX_SCORE, FRAME, ID, Boxes, TrackRows
+from ..core.detection_settings import SETTINGS, DetectionSettings
 from ..core.errors import MotError, one_line
 from ..core.samples import spread
 from ..core.spans import parse_span
@@ -18,7 +19,7 @@ from ..metrics.tracking import Scorer
 from ..runtime.drift import SEEN, compare, sure_score
 from ..steps import models
 from ..steps.clips import Clip, find_clip
-from ..steps.detector import frame_detector
+from ..steps.detector import DetectorChoice, frame_detector
 from ..steps.evaluation.ground_truth import ground_truths, truth_for_source, truths_in
 from ..workspace import fingerprint
 from ..workspace.cache import Result
@@ -174,7 +175,7 @@ def _kept_comparison(run: Run, prefix: str, hide: bool, context: Context) -> lis
     def compute() -> Result:
         return {"frames": [(row, moment and asdict(moment)) for row, moment in _compared(run, prefix, hide, context)]}
 
-    key = {name: run.record.get(name) for name in ("model", "detections", "part_model", "options", "tiles")}
+    key = {name: run.record.get(name) for name in ("model", "detections", "part_model", "options", *SETTINGS)}
     key["blurred"] = hide and [run.record.get("tracks")]
     key["plugin"] = fingerprint.code("detector", models.load(run.record["model"], context).detector)
     frames = context.step("disagreements", key | {"names": [run.title, prefix], **_clip(run, context).key}, compute)
@@ -186,9 +187,9 @@ def _compared(run: Run, prefix: str, hide: bool, context: Context) -> Iterator[t
     record, clip = run.record, _clip(run, context)
     table = context.table(record["detections"])
     classes = table.classes[:-1] if "part_model" in record else table.classes
-    model = models.fitted(record["model"], classes, None if clip.varied else table.size, context, record)
-    values = record.get("options", {}).get(model.detector, {})
-    original = frame_detector(model.original or model, classes, values, REFERENCE, record.get("tiles", 1))
+    choice = DetectorChoice.of(record["model"], classes, DetectionSettings.read(record), record, context)
+    model = choice.fitted(None if clip.varied else table.size, context)
+    original = frame_detector(model.original or model, classes, choice.options, REFERENCE, choice.settings)
     hidden, sure = _boxes_in(run, context) if hide else [], sure_score(original.detector)
     for frame in frames_of(clip, spread(range(table.first, table.last + 1), SAMPLED_FRAMES)):
         ours = only_classes(table.between(frame.number, frame.number), classes).as_detected(frame.number)

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ..core.corruption import Corruption, parse_corruption
+from ..core.detection_settings import SETTINGS
 from ..core.records import Record
 from ..steps.evaluation.conditions import corruption_of, scoring_of, uncorrupted
 from .elements import numbers_in
@@ -99,7 +100,7 @@ def _labels(record: Record, model_names: Mapping[str, str]) -> dict[str, str]:
         sources = scoring.get("data") or [scoring.get("tracks") or record.get("source") or ""]
         options = record.get("options", {}).items()
         settings = [f"{plugin}.{name}={value}" for plugin, values in options for name, value in values.items()]
-        settings += [f"{name}={record[name]}" for name in ("offline", "tiles", "engine", "fps") if name in record]
+        settings += [f"{name}={record[name]}" for name in ("offline", *SETTINGS, "fps") if name in record]
         labels = {
             "model": model_names.get(record.get("model", "")),
             "source": ", ".join(PurePath(str(source)).name for source in sources),

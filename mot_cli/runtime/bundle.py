@@ -9,14 +9,24 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..contracts.detector import Detector, Engine
 from ..core import options
+from ..core.arrays import Tensor
+from ..core.detection_settings import KEPT_SCORE, DetectionSettings
 from ..core.errors import MotError
 from ..core.files import digest_file
 from ..core.model import Model
+from ..engines.selection import REFERENCE, fastest_engines
+from ..media.sources import Source
+from ..tracking.binder import Binder
+from ..tracking.tracker import Tracker
+from .detection import FrameDetector
+from .pipeline import Pipeline, detection_by
 from .target import BUNDLED_MODEL, HOST_PYTHON, MANIFEST, Target
 
-EXPECTED = "test/expected.npz"
+EXPECTED, CERTIFICATE = "test/expected.npz", "certificate.pem"
 
 
 class Bundle:
@@ -62,14 +72,37 @@ class Bundle:
         self.target.simulate = self.simulate
         return self.target.engines(self.folder, self.model, self.facts)
 
+    @property
+    def certificate(self) -> Path | None:
+        """The camera's own, if one was deployed."""
+        return self.folder / CERTIFICATE if CERTIFICATE in self.manifest["files"] else None
+
+    def pipeline(self, fps: float, recording: Source | None = None) -> Pipeline:
+        """For a recording, or else for a live source. What runs on a device is checked against the processor."""
+        model, classes, settings = self.model, self.manifest["classes"], DetectionSettings.read(self.manifest)
+        tracker = self.tracker(fps)
+        lowest, on_device = min(tracker.min_score, KEPT_SCORE), self.target.can_simulate
+
+        def engines() -> Mapping[str, Engine]:
+            return {name: _finite(engine) if on_device else engine for name, engine in opened().items()}
+
+        opened = self.engines
+        detector = FrameDetector(self.detector(model), engines, classes, lowest, settings)
+        original = None
+        if other := model.original or (model if on_device else None):
+            runs = fastest_engines(other, REFERENCE if on_device else None)
+            original = FrameDetector(self.detector(other), runs, classes, lowest, settings)
+        detection = detection_by(detector, original, fps, recording, paced=not recording, pixels=tracker.needs_pixels)
+        return Pipeline(detection, classes, fps, tracker, self.binder(classes, fps))
+
     def detector(self, model: Model) -> Detector:
         plugin, filled = self._plugin("detector")
         return plugin(model, filled)
 
-    def tracker(self, fps: float) -> Any:
+    def tracker(self, fps: float) -> Tracker:
         return self._make("tracker", fps)
 
-    def binder(self, classes: Sequence[str], fps: float) -> Any:
+    def binder(self, classes: Sequence[str], fps: float) -> Binder | None:
         """None if the bundle has none."""
         return self._make("binder", classes, fps) if "binder" in self.manifest else None
 
@@ -83,3 +116,15 @@ class Bundle:
         values = options.checked(plugin.Options, entry["options"], entry["name"])
         inside = {key: self.folder / value if isinstance(value, Path) else value for key, value in values.items()}
         return plugin, plugin.Options(**inside)
+
+
+def _finite(engine: Engine) -> Engine:
+    """A device that fails can give NaN with no error, and that decodes as a frame with nobody in it."""
+
+    def call(tensor: Tensor) -> Sequence[Tensor]:
+        maps = engine(tensor)
+        if not all(np.isfinite(each).all() for each in maps):
+            raise MotError("the device's output is not finite")
+        return maps
+
+    return engine if hasattr(engine, "on_pixels") else call  # one that takes pixels computes in integers

@@ -16,14 +16,12 @@ import numpy as np
 from ..contracts.detector import CONFIDENT
 from ..core.arrays import BOX_COLUMNS, Boxes
 from ..core.errors import MotError
-from ..core.table import Basis
+from ..core.table import CHUNK_FRAMES, Basis
 from ..core.terminal import warn
 from ..media.frames import Frame
 from .changes import Backoff, Movement, Thumbnail
 from .drift import MAX_DISPUTED, Comparison, compare
 from .held import Again, HeldFrame, Stretch
-
-CHUNK_FRAMES = 1000
 
 SAMPLES_A_SECOND, MIN_SAMPLE_STEP = 3, 2
 LOOK_EVERY = 100  # frames

@@ -1,4 +1,4 @@
-"""What a run writes frame by frame, and under which names."""
+"""What a run writes, and under which names."""
 
 import time
 from dataclasses import dataclass
@@ -7,29 +7,40 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import MotError
+from ..core.files import STDOUT
 from ..core.terminal import say
 from ..media.video_names import check_video_name
 
 if TYPE_CHECKING:
-    from ..counting.session import Request
+    from ..counting.request import Request
 
 ROW_SUFFIXES = (".txt", ".csv", ".jsonl")
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """Making one checks it. With `stdout`, rows go there unless they have a file."""
+    """Making one checks it. `rows` may be STDOUT."""
 
     rows: Path | None = None
     video: Path | None = None
     blur: bool = False
     counting: "Request | None" = None
-    stdout: bool = False
 
     def __post_init__(self) -> None:
         if self.rows and self.rows.suffix.lower() not in ("", *ROW_SUFFIXES):
             raise MotError(f"{self.rows}: rows are written as they come, so name it one of {', '.join(ROW_SUFFIXES)}")
-        check_video_name(self.video, self.blur)
+        check_one_on_stdout(self.rows, self.counting)
+        check_video_name(self.video)
+
+    @property
+    def files(self) -> list[Path]:
+        counted = (self.counting.counts, self.counting.heatmap, self.counting.events) if self.counting else ()
+        return [path for path in (self.rows, self.video, *counted) if path and path != STDOUT]
+
+
+def check_one_on_stdout(rows: Path | None, counting: "Request | None") -> None:
+    if counting and rows == counting.events == STDOUT:
+        raise MotError("boxes and events cannot both go to stdout; give -o or --events a file")
 
 
 def unused(path: Path) -> Path:

@@ -1,59 +1,207 @@
-"""Decoding, inference and association, overlapped: a thread reads, a pool detects, the caller takes them in order."""
+"""The one frame loop: pictures in; detections, tracks and events out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..contracts.detector import MIN_SCORE, Detector, Engine
-from ..core.arrays import BOX_CLASS, BOX_COLUMNS, Boxes, TrackRows
-from ..core.table import embeddings_of
-from ..media.frames import Frame
-from ..media.tensors import Feeder
-from .tiles import in_tiles
+from ..core.arrays import BOX_COLUMNS, CLASS, DETECTION, FRAME, ID, SCORE, Boxes, TrackRows
+from ..core.errors import MotError
+from ..core.table import Basis, embeddings_of, rounded_tracks
+from ..core.threads import in_order
+from ..media.frames import Frame, Missing
+from .detection import FrameDetector
+from .drift import sure_score
+from .guard import Found, Guard
+
+if TYPE_CHECKING:
+    import supervision
+
+    from ..counting.counter import Counter
+    from ..counting.events import Event
+    from ..media.sources import Source
+    from ..tracking.binder import Binder
+    from ..tracking.tracker import Tracker
 
 
-class FrameDetector:
-    """A frame's boxes, in the frame's pixels. Calls may overlap: each takes engines that no other is using."""
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What one frame gave."""
+
+    frame: Frame
+    """Its `number`, from 1, its `timestamp` and its `image()`."""
+    detections: Boxes
+    """(N, 6): x1, y1, x2, y2, score, class index. A model's embeddings follow in further columns."""
+    tracks: TrackRows
+    """(N, 8): x1, y1, x2, y2, id, score, class index, detection index (-1 if predicted)."""
+    events: "list[Event]"
+    """The crossings, entries and exits that this frame has made sure."""
+    basis: Basis
+    """Which model found the boxes, and whether they can be trusted."""
+    classes: tuple[str, ...]
+
+    def to_supervision(self) -> "supervision.Detections":
+        """The tracks, with `tracker_id`, and with `class_name` and `detection` in `data`."""
+        try:
+            import supervision
+        except ModuleNotFoundError:
+            raise MotError("to_supervision needs that package; run: pip install supervision") from None
+        kinds, ids, used = (self.tracks[:, column].astype(int) for column in (CLASS, ID, DETECTION))
+        return supervision.Detections(
+            xyxy=self.tracks[:, :ID].copy(),
+            confidence=self.tracks[:, SCORE].copy(),
+            class_id=kinds,
+            tracker_id=ids,
+            data={"class_name": np.array(self.classes)[kinds], "detection": used},
+        )
+
+
+class Detection(Protocol):
+    """The part of a pipeline that finds boxes. `Guard` is the one for a compressed model."""
+
+    def detect(self, frame: Frame) -> Found:
+        """Called on several threads at once, a few frames ahead of `review`."""
+
+    def review(self, found: Found) -> list[Found]:
+        """Called for each frame in turn. Returns the frames that are now final, in order."""
+
+    def finish(self) -> list[Found]:
+        """The frames that are still held back."""
+
+    @property
+    def status(self) -> str | None:
+        """Whether a compressed model has agreed with its original."""
+
+
+class Unguarded:
+    """Boxes that nothing needs to check."""
+
+    status = None
+
+    def __init__(self, boxes_in: Callable[[Frame], Boxes]) -> None:
+        self.boxes_in = boxes_in
+
+    def detect(self, frame: Frame) -> Found:
+        return Found(frame, self.boxes_in(frame))
+
+    def review(self, found: Found) -> list[Found]:
+        return [found]
+
+    def finish(self) -> list[Found]:
+        return []
+
+
+def detection_by(
+    detector: FrameDetector,
+    original: FrameDetector | None,
+    fps: float,
+    recording: "Source | None" = None,
+    *,
+    paced: bool = False,
+    pixels: bool = False,
+    basis: Basis = Basis.COMPRESSED,
+) -> Detection:
+    """A detector, guarded if it has an original. Of a `recording`, a doubtful stretch is done again.
+
+    `paced` is for a camera, which does not wait. `pixels` says that the tracker needs the frames' pictures.
+    `basis` is that of the frame before, when a run goes on from an earlier one.
+    """
+    if original is None:
+        return Unguarded(detector)
+    again = None if recording is None else lambda first, last: recording.frames((first, last))
+    sure, takes_over = sure_score(original.detector), not detector.settings.allow_drift
+    return Guard(
+        detector, original, fps, sure, again=again, keep_pixels=pixels, paced=paced, takes_over=takes_over, basis=basis
+    )
+
+
+class Pipeline:
+    """Takes each frame through detection, a tracker, a binder and a counter. All but the first may be left out.
+
+    Files, streams, bundles and `mot bench` use `run` or `step`, and so does `mot_cli.Pipeline` for a user's pictures.
+    `motion` holds the camera's motion by frame number, where a file gives it.
+    """
 
     def __init__(
         self,
-        detector: Detector,
-        engines: Callable[[], Mapping[str, Engine]],
-        classes: Sequence[str] | None = None,
-        min_score: float = MIN_SCORE,
-        tiles: int = 1,
+        detection: Detection,
+        classes: Sequence[str],
+        fps: float,
+        tracker: "Tracker | None" = None,
+        binder: "Binder | None" = None,
+        counter: "Counter | None" = None,
+        motion: Mapping[int, ArrayLike] | None = None,
+        rounds: bool = True,
     ) -> None:
-        self.detector, self.engines, self.min_score, self.tiles = detector, engines, min_score, tiles
-        computed = detector.model.classes
-        self.classes = tuple(classes or computed)
-        # Classes that could not be cut from the graph are dropped here.
-        self._renumbered = np.array([self.classes.index(name) if name in self.classes else -1 for name in computed])
-        self._idle: list[tuple[Mapping[str, Engine], Feeder]] = []
+        self.detection, self.classes, self.fps = detection, tuple(classes), fps
+        self.tracker, self.binder, self.counter, self.motion = tracker, binder, counter, motion or {}
+        self.rounds = rounds
+        """Whether tracks are rounded as a model's boxes are. Those from a file may be in any unit, and are not."""
 
-    def __call__(self, frame: Frame) -> Boxes:
-        return self._whole(frame) if self.tiles == 1 else in_tiles(self._whole, frame, self.tiles)
+    @property
+    def paired(self) -> tuple[int, int] | None:
+        """The class indices of bound bodies and parts."""
+        return (self.binder.body, self.binder.part) if self.binder else None
 
-    def _whole(self, frame: Frame) -> Boxes:
-        try:
-            engines, feeder = self._idle.pop()
-        except IndexError:
-            engines, feeder = self.engines(), Feeder(self.detector.model.preprocess)
-        if self.detector.own_size:
-            boxes = self.detector.find(engines, frame.image(), self.min_score)
-        else:
-            tensor, at = feeder(frame)
-            boxes = at.to_source(self.detector.detect(engines, tensor, self.min_score))
-        self._idle.append((engines, feeder))
-        if self.classes != self.detector.model.classes:
-            boxes[:, BOX_CLASS] = self._renumbered[boxes[:, BOX_CLASS].astype(int)]
-            boxes = boxes[boxes[:, BOX_CLASS] >= 0]
-        return boxes
+    def step(self, frame: Frame) -> list[Result]:
+        """One frame, on the caller's thread. Only a recording's guard holds frames back; else this gives one result."""
+        return [self._follow(found) for found in self.detection.review(self.detection.detect(frame))]
+
+    def run(
+        self,
+        frames: Iterable[Frame | None],
+        after: Frame | None = None,
+        idle: Callable[[], None] = lambda: None,
+        workers: int | None = None,
+    ) -> Generator[Result, None, None]:
+        """Many frames, overlapped: a thread decodes, a pool detects, and the caller's thread does the rest in order.
+
+        For a recording, `after` is the frame before the first, and each number that is skipped gives a LOST result.
+        A live source gives None while it waits for a frame, and `idle` is then called.
+        """
+        for found in self._detected(frames, idle, workers):
+            if after is not None:
+                for lost in _between(after, found.frame, self.fps):
+                    yield self._follow(Found(lost, np.empty((0, BOX_COLUMNS)), Basis.LOST))
+                after = found.frame
+            yield self._follow(found)
+
+    def _detected(
+        self, frames: Iterable[Frame | None], idle: Callable[[], None], workers: int | None
+    ) -> Iterator[Found]:
+        with closing(in_order(lambda frame: frame and self.detection.detect(frame), frames, workers)) as detected:
+            for _, found in detected:
+                if found:
+                    yield from self.detection.review(found)
+                else:
+                    idle()
+        yield from self.detection.finish()
+
+    def _follow(self, found: Found) -> Result:
+        frame, boxes, time = found.frame, found.boxes, found.frame.timestamp
+        rows, events, vectors = np.empty((0, FRAME)), [], embeddings_of(boxes)
+        if self.tracker:
+            image = frame.image() if self.tracker.needs_pixels and found.basis != Basis.LOST else None
+            motion = self.motion.get(frame.number)
+            seen = boxes[:, :BOX_COLUMNS]
+            rows = self.tracker.update(seen, timestamp=time, frame=image, embeddings=vectors, motion=motion)
+            rows = rounded_tracks(rows) if self.rounds else rows
+        if self.binder:
+            rows = self.binder.update(rows, timestamp=time, embeddings=vectors)
+        if self.counter:
+            offset = (frame.number - 1) / self.fps if time is None else time
+            events = self.counter.update(rows, boxes, frame.size, offset, frame.utc, found.basis)
+        return Result(frame, boxes, rows, events, found.basis, self.classes)
 
 
-def track_frame(tracker: Any, frame: Frame, boxes: Boxes, motion: Any = None) -> TrackRows:
-    """Give a tracker what a detector has found, and whatever else of the frame it needs."""
-    image, vectors = frame.image() if tracker.needs_pixels else None, embeddings_of(boxes)
-    return tracker.update(
-        boxes[:, :BOX_COLUMNS], timestamp=frame.timestamp, frame=image, embeddings=vectors, motion=motion
-    )
+def _between(before: Frame, after: Frame, fps: float) -> Iterator[Missing]:
+    """The frames that damage has cost, spread evenly over the time between two that it has not."""
+    gap = after.number - before.number
+    for back in range(gap - 1, 0, -1):
+        time = after.timestamp
+        if time is not None:
+            time -= back * (1 / fps if before.timestamp is None else (time - before.timestamp) / gap)
+        yield Missing(after.number - back, time, after.size)

@@ -1,18 +1,18 @@
 """`bind`: one id for a person's body and head or face."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..contracts import registry
 from ..core.errors import MotError
 from ..core.files import Place
 from ..core.records import Record, advance
-from ..steps.binder import Binding
+from ..steps.binder import BinderChoice
 from ..steps.box_files import read_tracks
 from ..steps.clips import find_clip
-from ..steps.detector import check_table_output, write_table
 from ..steps.stage import stage
+from ..steps.table_output import check_table_output, write_table
 from ..steps.video import check_video, draw_tracks
 from ..workspace.context import Context
 
@@ -30,7 +30,7 @@ def bind(
     video: Place | None = None,
     blur: bool = False,
     context: Context | None = None,
-    **given: Any,
+    **given: object,
 ) -> Record:
     """Bind the record's tracks; further keywords are the binder's options.
 
@@ -40,20 +40,22 @@ def bind(
     """
     context, record = context or Context(), {} if tracks else record or {}
     name = context.setting("binder", binder, record) or registry.DEFAULT_BINDER
-    binding = Binding(name, context.values("binder", name, given, record))
+    binding = BinderChoice(name, context.values("binder", name, given, record))
     if not tracks and "tracks" not in record:
         raise MotError("nothing to bind: pipe in mot track, or give --tracks person=FILE --tracks head=FILE")
     if not tracks and (source or classes or fps):
         raise MotError("SOURCE, --classes and --fps describe files of --tracks; in a pipe, give them to mot track")
     clip = find_clip(source, None, fps, record, context) if source or "source" in record else None
+    clip = clip and replace(clip, one_size=True)
     check_table_output(output, clip, video)
-    check_video(video, clip, blur)
+    check_video(video, clip)
+    blur = blur or bool(record.get("blur"))
     if tracks:
         record = read_tracks(tracks, classes, clip, fps, context)
 
-    result = binding.tracks(record.get("unbound") or record["tracks"], record.get("detections"), context)
+    result = binding.tracks(record, context)
     if video and clip:
         hidden = record.get("detections", record["tracks"]) if blur else None
         draw_tracks(result["tracks"], clip, Path(video), result["paired"], context, hidden)
-    write_table(result["tracks"], output, context)
-    return binding.note(advance(record, blur=True) if blur else record, result)
+    write_table(result["tracks"], output, clip, context)
+    return binding.note_tracks(advance(record, blur=True) if blur else record, result)

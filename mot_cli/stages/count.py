@@ -1,17 +1,15 @@
 """`count`: line crossings, occupancy, dwell time and a heat map."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import MotError
 from ..core.files import Place
 from ..core.records import Record, advance
-from ..core.spans import ASSUMED_FPS
 from ..core.terminal import summarise, warn
 from ..formats.overwrites import check_outputs
 from ..steps.box_files import rate_of, read_tracks, split_class
@@ -21,11 +19,8 @@ from ..steps.stage import stage
 from ..workspace.context import Context
 
 if TYPE_CHECKING:
-    from ..core.arrays import Image
     from ..core.table import Table
     from ..counting.recording import Recording
-
-FRAMES_AT_ONCE = 100_000  # a file's few rows may be millions of frames apart
 
 
 @stage
@@ -51,7 +46,7 @@ def count(
     `output` gets a row for each zone and class `every` so many seconds, and `events` one for each crossing, entry
     and exit. `start` is when frame 1 was taken.
     """
-    from ..counting.outputs import RecordedCounting
+    from ..counting.tables import count_tables
     from ..formats.boxes import only_classes
 
     context, record = context or Context(), {} if tracks else record or {}
@@ -71,21 +66,20 @@ def count(
     if tracks:
         record = read_tracks(tracks, classes, clip, fps, context)
 
-    chunks = context.chunks(record["tracks"])
-    table = opening = next(chunks)
-    names, picture, rate = tuple(wanted or table.classes), _size(table, size), rate_of(table)
+    opening = next(context.chunks(record["tracks"]))
+    picture, rate = _size(opening, size), rate_of(opening)
     if clip and clip.location.images and not clip.rate:
         warn(f"pictures have no frame rate, so {rate:g} is assumed for all times; give --fps")
-    recording = _recording(clip, box_files, record, table.first, start)
-    counting = RecordedCounting(request, names, rate, recording)
-    counting.reports_events = bool(events)
-    detected = context.chunks(record["detections"]) if "detections" in record else ()
-    for table, found in _side_by_side(chain([opening], chunks), detected):
-        counting.update_table(replace(only_classes(table, names) if wanted else table, size=picture), found)
-    if heatmap and clip and clip.digest:
-        for view in _views(clip, recording.first, table.last, record, context):
-            counting.add_view(view)
-    counting.finish()
+    recording = _recording(clip, box_files, record, opening.first, start)
+    counting = count_tables(
+        request,
+        recording,
+        lambda: context.chunks(record["tracks"]),
+        lambda: context.chunks(record["detections"]) if "detections" in record else (),
+        source=clip.open if clip and clip.digest else None,
+        blur=bool(record.get("blur")),
+        counted=lambda table: replace(only_classes(table, wanted) if wanted else table, size=picture, fps=rate),
+    )
 
     notes = []
     if not counting.added:
@@ -109,37 +103,6 @@ def _recording(
     name = clip.location.name if clip else "tracks"
     variant = str(clip.corruption) if clip and clip.corruption else ""
     return Recording(name, digest, video, files, first, began, [path for path in box_files if path.is_file()], variant)
-
-
-def _side_by_side(tracks: "Iterable[Table]", detections: "Iterable[Table]") -> "Iterator[tuple[Table, Table | None]]":
-    """The tracks in pieces, each with a chunk of detections that holds all its frames, where there is one."""
-    detections = iter(detections)
-    found = next(detections, None)
-    for table in tracks:
-        first = table.first
-        while first <= table.last:
-            while found and found.last < first:
-                found = next(detections, None)
-            last = min(table.last, first + FRAMES_AT_ONCE - 1, found.last if found else table.last)
-            yield table.between(first, last), found.between(first, last) if found and found.first <= last else None
-            first = last + 1
-
-
-def _views(clip: Clip, first: int, last: int, record: Record, context: Context) -> "Iterator[Image]":
-    """Some pictures, which hide the heads of those who are tracked, and after `--blur` of all who are detected."""
-    from ..counting.outputs import VIEWS
-    from ..media.privacy import HOLD_SECONDS, still
-
-    frames = list(clip.open().spread(first, last, VIEWS))
-    nearby: list[list[Table]] = [[] for _ in frames]
-    for name in ("tracks", "detections") if record.get("blur") and "detections" in record else ("tracks",):
-        for table in context.chunks(record[name]):
-            reach = round(HOLD_SECONDS * (table.fps or ASSUMED_FPS))
-            for frame, tables in zip(frames, nearby, strict=True):
-                if table.first - reach <= frame.number <= table.last + reach:
-                    part = table.between(frame.number - reach, frame.number + reach)
-                    tables.append(replace(part, rows=part.rows.copy(), embeddings=None))
-    return map(still, frames, nearby)
 
 
 def _size(table: "Table", size: str | None) -> tuple[int, int]:

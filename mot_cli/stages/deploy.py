@@ -6,22 +6,23 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..bundling import archive
 from ..contracts import registry
+from ..core.detection_settings import SHIPPED, DetectionSettings
 from ..core.errors import MotError, unknown
-from ..core.files import Place
+from ..core.files import Place, digest_file
 from ..core.model import Model
-from ..core.options import declared
+from ..core.options import Value, declared
 from ..core.records import Record, advance
-from ..core.spans import Span
 from ..core.terminal import summarise, warn
 from ..core.zones import Zones
 from ..datasets.data import Data
 from ..steps import models
-from ..steps.binder import binding_for
+from ..steps.binder import BinderChoice
 from ..steps.clips import Clip, recorded_clip
+from ..steps.detector import DetectorChoice
 from ..steps.stage import stage
 from ..steps.training_data import data_for
 from ..workspace import fingerprint
@@ -29,36 +30,34 @@ from ..workspace.cache import Result
 from ..workspace.context import Context, carry
 
 if TYPE_CHECKING:
-    from ..core.arrays import Image
-    from ..media.location import Location
+    pass
 
-SHIPPED = ("model", "classes", "tracker", "binder", "options", "offline", "tiles", "zones")
-TEST_FRAMES = 24
+ALIKE = ("model", "classes", "tracker", "binder", "options", "offline", "zones", "blur", "certificate", *SHIPPED)
 
 
 @dataclass(frozen=True)
 class _Order:
     """All that a bundle is made from, but for the data that the model learnt from."""
 
-    model: str
-    classes: tuple[str, ...]
-    plugins: Mapping[str, tuple[str, Mapping[str, Any]]]
+    detector: DetectorChoice
+    plugins: Mapping[str, tuple[str, Mapping[str, Value]]]
     """Each one's name and options, by kind."""
     offline: bool
-    tiles: int
+    blur: bool
+    certificate: Path | None
     zones: Zones
     camera: str | None
     clip: Clip | None
     live_size: Sequence[int] | None
 
     @property
-    def key(self) -> dict[str, Any]:
+    def key(self) -> dict[str, object]:
         return {
-            "model": self.model,
-            "classes": self.classes,
+            **self.detector.key,
             "plugins": {kind: fingerprint.plugin(kind, *chosen) for kind, chosen in self.plugins.items()},
             "offline": self.offline,
-            "tiles": self.tiles,
+            "blur": self.blur,
+            "certificate": self.certificate and digest_file(self.certificate),
             "zones": [list(self.zones.items()), self.camera],
             "footage": self.clip.key if self.clip else self.live_size,
             "machine": fingerprint.machine(),
@@ -73,37 +72,41 @@ def deploy(
     target: str | None = None,
     model: Place | None = None,
     classes: str | Sequence[str] | None = None,
-    tiles: int | None = None,
     source: Place | None = None,
     tracker: str | None = None,
     binder: str | None = None,
+    blur: bool = False,
+    certificate: Place | None = None,
     context: Context | None = None,
-    **given: Any,
+    **given: object,
 ) -> Record:
-    """Write a bundle to the folder `output`; further keywords are the target's options.
+    """Write a bundle to the folder `output`; further keywords are `tiles`, `size` and the target's options.
 
     The model takes the aspect of `source`, or of the record's, and `selftest` gets some of its frames.
     """
     context, record = context or Context(), record or {}
     target = check_request(context.setting("target", target, record), Path(output))
-    digest = models.require(model, record, context)
+    clip = recorded_clip(source, record, context)
+    digest = models.require(model, record, context, [clip] if clip and clip.digest else [])
     loaded = models.load(digest, context)
     if "part_model" in record and not model:
         raise MotError("a bundle holds one model, and the pipe ran two; use one that finds both bodies and parts")
     tracker = context.setting("tracker", tracker, record) or registry.DEFAULT_TRACKER
-    binding = binding_for(binder, record, context)
-    clip = recorded_clip(source, record, context)
+    binding = BinderChoice.of(binder, record, context)
+    settings = DetectionSettings.read({name: context.setting(name, given.pop(name, None), record) for name in SHIPPED})
+    kept = (binding or models).classes_for(loaded, classes, record, context)
+    detector = DetectorChoice.of(digest, kept, settings, record, context)
     order = _Order(
-        model=digest,
-        classes=(binding or models).classes_for(loaded, classes, record, context),
+        detector=detector,
         plugins={
-            "detector": (loaded.detector, context.values("detector", loaded.detector, record=record)),
+            "detector": (detector.family, detector.options),
             "tracker": (tracker, context.values("tracker", tracker, record=record)),
             "target": (target, _target_values(target, given, record, context)),
-            **({"binder": (binding.name, binding.values)} if binding else {}),
+            **({"binder": (binding.name, binding.options)} if binding else {}),
         },
         offline=bool(record.get("offline")),
-        tiles=context.setting("tiles", tiles, record) or 1,
+        blur=blur or bool(record.get("blur")),
+        certificate=context.setting("certificate", certificate, record),
         zones=context.setting("zones", None, record) or {},
         camera=context.config.camera or record.get("camera"),
         clip=clip if clip and clip.digest else None,
@@ -121,8 +124,8 @@ def deploy(
     if any(record.get(kind) != name for kind, name in tracking.items()):
         record = advance(record, tracks=None)
     options = carry(record, target, context.values("target", target, given, record))
-    shipped = {"model": digest, "classes": list(order.classes), "target": target, "options": options, **tracking}
-    return advance(record, **shipped, bundle=str(Path(output).absolute()))
+    shipped = {"model": digest, "classes": list(kept), "target": target, "options": options, **tracking}
+    return advance(record, **shipped, blur=order.blur or None, bundle=str(Path(output).absolute()))
 
 
 def check_request(target: str | None, output: Path) -> str:
@@ -136,12 +139,12 @@ def check_request(target: str | None, output: Path) -> str:
 
 def check_alike(records: Sequence[Record | None]) -> None:
     """A bundle has one model and one tracker, so a batch's records must agree on them."""
-    for name in SHIPPED:
+    for name in ALIKE:
         if any((record or {}).get(name) != (records[0] or {}).get(name) for record in records):
             raise MotError(f"the piped records differ in their {name}, and a bundle holds one; deploy them apart")
 
 
-def _target_values(target: str, given: Mapping[str, Any], record: Record, context: Context) -> dict[str, Any]:
+def _target_values(target: str, given: Mapping[str, object], record: Record, context: Context) -> dict[str, Value]:
     """A target that has a choice of engines takes the pipe's, unless its own option is set."""
     values, engine = context.values("target", target, given, record), context.setting("engine", None, record)
     if engine and "engine" in declared(registry.load("target", target).Options):
@@ -151,26 +154,38 @@ def _target_values(target: str, given: Mapping[str, Any], record: Record, contex
 
 def _build(order: _Order, record: Record, context: Context) -> Result:
     from ..bundling.assemble import Contents, assemble
+    from ..bundling.expected import footage_frames
     from ..engines.selection import latency
+    from ..media.privacy import check_hides
+
+    if order.blur:
+        check_hides(order.detector.classes)
 
     def learnt_from() -> list[Data]:
         labels = bool(context.setting("labels", None, record))
-        return data_for(None, None, order.classes, labels, record, context)[0] if record.get("data") else []
+        return data_for(None, None, order.detector.classes, labels, record, context)[0] if record.get("data") else []
 
     clip = order.clip
     footage = [(clip.location, clip.span)] if clip else [(data.location, data.span) for data in learnt_from()]
-    images = _test_frames(*footage[0]) if footage else []
-    size = images[0].shape[1::-1] if clip and not clip.varied else order.live_size
-    ready = models.fitted(order.model, order.classes, (size[0], size[1]) if size else None, context, record)
+    images = footage_frames(*footage[0]) if footage else []
+    size = clip.open().shape if clip and not clip.varied else order.live_size
+    ready = order.detector.fitted((size[0], size[1]) if size else None, context)
     name, values = order.plugins["target"]
     plugin = registry.load("target", name)
     hardware = plugin(plugin.Options(**values))
     chosen = hardware.choose(ready, latency)
     notes = [] if chosen.graphs == ready.graphs else _measured_again(ready, chosen, learnt_from(), record, context)
-    if not images:
-        notes.append("With no footage, the checks and selftest use noise; give --source for real frames.")
     contents = Contents(
-        chosen, order.classes, order.plugins, order.offline, images, order.tiles, order.zones, order.camera or ""
+        chosen,
+        order.detector.classes,
+        order.plugins,
+        order.offline,
+        images,
+        order.detector.settings,
+        order.zones,
+        order.camera or "",
+        order.blur,
+        order.certificate,
     )
     with TemporaryDirectory() as folder:
         built = assemble(contents, hardware, Path(folder))
@@ -178,14 +193,6 @@ def _build(order: _Order, record: Record, context: Context) -> Result:
     parts = [f"{order.plugins[kind][0]} {kind}" for kind in ("tracker", "binder") if kind in order.plugins]
     title = ", ".join([f"{built.precision or chosen.precision} model", *parts])
     return {"bundle": packed, "notes": [title, *notes, *built.notes]}
-
-
-def _test_frames(location: "Location", span: Span) -> "list[Image]":
-    from itertools import islice
-
-    from ..media.sources import open_source
-
-    return [frame.image() for frame in islice(open_source(location).frames(span), TEST_FRAMES)]
 
 
 def _measured_again(ready: Model, chosen: Model, data: list[Data], record: Record, context: Context) -> list[str]:

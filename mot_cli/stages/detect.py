@@ -1,10 +1,12 @@
 """`detect`: a model's boxes on a source's frames."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.corruption import Corrupt
+from ..core.detection_settings import DetectionKeywords
 from ..core.files import Place
 from ..core.records import Record, advance
 from ..core.spans import Frames
@@ -12,16 +14,14 @@ from ..core.terminal import summarise
 from ..steps import models
 from ..steps.clips import require_clip
 from ..steps.crops import check_crops, save_crops
-from ..steps.detector import check_table_output, run_detector, write_table
+from ..steps.detections import detect_clip
+from ..steps.detector import DetectorChoice
 from ..steps.stage import stage
+from ..steps.table_output import check_table_output, write_table
 from ..workspace.context import Context
 
 if TYPE_CHECKING:
-    from ..core.arrays import Boxes
-    from ..media.frames import Frame
-    from ..media.sources import Source
-
-    Listener = Callable[[Source], Callable[[Frame, Boxes], None]]
+    from typing_extensions import Unpack
 
 
 @stage
@@ -33,26 +33,29 @@ def detect(
     classes: str | Sequence[str] | None = None,
     frames: Frames = None,
     fps: float | None = None,
-    tiles: int | None = None,
-    engine: str | None = None,
-    allow_drift: bool = False,
     corrupt: Corrupt = None,
     output: Place | None = None,
     crops: Place | None = None,
+    blur: bool = False,
     context: Context | None = None,
+    **settings: "Unpack[DetectionKeywords]",
 ) -> Record:
     """Detect objects, down to a score of 0.01. `output` gets them in the format that its extension names.
 
-    `corrupt`, such as `"noise=0.1"`, damages the frames first. The folder `crops` gets each confident box's picture.
+    `corrupt`, such as `"noise=0.1"`, damages the frames first. The folder `crops` gets each confident box's picture,
+    in which `blur` hides heads and faces. The detection settings are `tiles`, `size`, `engine` and `allow_drift`.
     """
-    context = context or Context()
-    clip = require_clip(source, frames, fps, record, context, corrupt)
-    digest = models.require(model, record, context)
+    context, blur = context or Context(), blur or bool(record and record.get("blur"))
+    chosen = context.detection(settings, record)
+    clip = replace(require_clip(source, frames, fps, record, context, corrupt), one_size=False)
+    digest = models.require(model, record, context, [clip])
     check_table_output(output, clip)
     if crops:
         check_crops(Path(crops), clip)
-    detected = run_detector(digest, clip, classes, engine, allow_drift, record, context, tiles=tiles)
-    write_table(detected.fields["detections"], output, context)
-    saved = f"; {save_crops(detected.fields['detections'], clip, Path(crops), context)} crops" if crops else ""
+    kept = models.classes_for(models.load(digest, context), classes, record, context)
+    detected = detect_clip(DetectorChoice.of(digest, kept, chosen, record, context), clip, record, context)
+    found = detected.record["detections"]
+    write_table(found, output, clip, context)
+    saved = f"; {save_crops(found, clip, Path(crops), context, blur)} crops" if crops else ""
     summarise(f"detect: {clip.location.name}, {detected.summary}{saved}")
-    return advance(record, **detected.fields, metrics=detected.metrics)
+    return advance(detected.record, metrics=detected.metrics, blur=blur or None)

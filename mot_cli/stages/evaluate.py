@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, Protocol
 
 from ..core.corruption import Corrupt, Corruption, parse_corruption
+from ..core.detection_settings import SHIPPED
 from ..core.errors import MotError, unknown
 from ..core.extras import require_extra
 from ..core.files import Place
@@ -50,13 +51,13 @@ def evaluate_batch(
     data: Place | Sequence[Place] | None = None,
     classes: str | Sequence[str] | None = None,
     frames: Frames = None,
-    tiles: int | None = None,
     rules: str | None = None,
     engine: str = "mot",
     min_height: float = 0,
     pairs: Place | bool = False,
     corrupt: Corrupt = None,
     context: Context | None = None,
+    **settings: object,
 ) -> list[Record]:
     """Each record with `metrics` added. The last of several sequences also gets `metrics["combined"]`.
 
@@ -76,8 +77,12 @@ def evaluate_batch(
         raise MotError("a model is scored on --data, which holds its labels; --gt, --rules and --engine are for tracks")
     if (model or data) and pairs:
         raise MotError("--pairs scores bound tracks, not a model; pipe in mot bind, or give --tracks")
-    if tiles and not (model or data):
-        raise MotError("--tiles is for scoring a model on --data; to score tracks, give it to the stage that detects")
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if strays := sorted(settings.keys() - set(SHIPPED)):
+        raise unknown("keyword", strays[0], SHIPPED)
+    if settings and not (model or data):
+        flag = f"--{next(iter(settings))}"
+        raise MotError(f"{flag} is for scoring a model on --data; to score tracks, give it to the stage that detects")
     if corrupt and tracks:
         raise MotError("--corrupt damages the frames that a model sees; pipe in mot track, or give --model and --data")
     corruption = parse_corruption(corrupt, context.seed)
@@ -100,7 +105,7 @@ def evaluate_batch(
         from ..steps.evaluation.model_accuracy import score_model
 
         return [
-            score_model(record, model, data, classes, request.span, min_height, tiles, corruption, context)
+            score_model(record, model, data, classes, request.span, min_height, settings, corruption, context)
             for record in records
         ]
 
@@ -112,7 +117,7 @@ def evaluate_batch(
             find_clip(None, None, None, record, context)  # refuses a source that has changed
         truth = truth_for_source(record.get("source"), given, record.get("count", 1) > 1)
         run = _corrupted(record, corruption, context) if corrupt else record
-        score, result = _score(run, truth, request, context)
+        score, result = _score(_with_weak_boxes(run, context), truth, request, context)
         run = advance(run, metrics=score.for_record() | speed_and_drift(run))
         scored.append(with_scoring(run, record, flags, request.span))
         if damage := parse_corruption(run.get("corrupt")):
@@ -248,6 +253,13 @@ def _summarise(scores: Sequence[Score], notes: Sequence[str]) -> None:
         if score.metrics.get("TP") == 0 and score.metrics["FP"] and score.metrics["FN"]:
             warn(f"{score.name}: no track matches a true box; is the ground truth of this footage, at this size?")
     summarise("\n".join([*dict.fromkeys(notes), table(scores), *pair_table(scores[-1])]))
+
+
+def _with_weak_boxes(record: Record, context: Context) -> Record:
+    """Of a long recording, `track` keeps only the boxes that a tracker uses. Average precision needs the others too."""
+    if "lowest_score" not in record:
+        return record
+    return advance(record, detections=detect(record, context=context)["detections"], tracks=record.get("tracks"))
 
 
 def _corrupted(record: Record, corruption: Corruption, context: Context) -> Record:

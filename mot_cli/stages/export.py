@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..core.errors import MotError
-from ..core.files import Place, write_bytes
+from ..core.files import STDOUT, Place, write_bytes
 from ..core.model import MAIN
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
-from ..formats.overwrites import STDOUT, TABLE_SUFFIXES, check_outputs
+from ..formats.overwrites import TABLE_SUFFIXES, check_outputs
 from ..models.lossless import chosen_classes, rewritten
 from ..steps import models
 from ..steps.clips import find_clip

@@ -1,27 +1,29 @@
 """`track`: ids for the detections of a model, a file or the stage before."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from ..core.corruption import Corrupt
+from ..core.corruption import Corrupt, parse_corruption
+from ..core.detection_settings import split_keywords
 from ..core.errors import MotError
 from ..core.files import Place
 from ..core.records import Record, advance
-from ..core.spans import Frames
+from ..core.spans import ASSUMED_FPS, Frames, parse_span
 from ..core.terminal import summarise
 from ..formats.overwrites import check_outputs
-from ..runtime.outputs import Outputs
-from ..steps.binder import binding_for
+from ..runtime.outputs import Outputs, check_one_on_stdout
+from ..steps.binder import BinderChoice
 from ..steps.box_source import Asked, find_boxes
 from ..steps.clips import find_clip, live_source, same_source
-from ..steps.detector import check_table_output, write_table
-from ..steps.live import check_live, track_live
+from ..steps.counting import ZonesGiven, request_for
+from ..steps.live import LiveChoice, check_live, track_live
 from ..steps.stage import stage
-from ..steps.tracker import association_for
+from ..steps.table_output import check_table_output, write_table
+from ..steps.tracker import TrackerChoice
 from ..steps.video import check_video, draw_tracks
 from ..workspace.context import Context
-from .count import ZonesGiven, count, request_for
+from .count import count
 
 
 @stage
@@ -36,86 +38,86 @@ def track(
     classes: str | Sequence[str] | None = None,
     frames: Frames = None,
     fps: float | None = None,
-    tiles: int | None = None,
     tracker: str | None = None,
     binder: str | None = None,
     camera_motion: Place | None = None,
     offline: bool | None = None,
-    engine: str | None = None,
-    allow_drift: bool = False,
     corrupt: Corrupt = None,
+    certificate: Place | None = None,
     output: Place | None = None,
     video: Place | None = None,
     blur: bool = False,
     counts: Place | None = None,
+    events: Place | None = None,
     heatmap: Place | None = None,
     zones: ZonesGiven = None,
     every: float | None = None,
     context: Context | None = None,
-    **given: Any,
+    **given: object,
 ) -> Record:
-    """Track one source; further keywords are the tracker's options.
+    """Track one source. Further keywords are the detection settings, as in `detect`, and the tracker's options.
 
     `detections` are `[CLASS=]FILE`s, used in a model's place. `camera_motion` is `frames`, `gmc` for the sequence's
     gmc.txt, or a file. `output` gets the tracks in the format that its extension names, and `video` a picture of them.
     `part_model` finds the heads or faces, where `model` finds only bodies. `binder` does what `bind` does afterwards.
     If no model is set, the starter runs; with `prefer_listed`, only where there is no det/det.txt.
     `corrupt`, such as `"noise=0.1"`, damages the frames before the model sees them.
-    `counts`, `heatmap`, `zones` and `every` do what `count` does. A `source` that is a stream's address or a camera
-    is followed until SIGINT, SIGTERM or the end of `frames`.
+    `counts`, `events`, `heatmap`, `zones` and `every` do what `count` does. A `source` that is a stream's address or a
+    camera is followed until SIGINT, SIGTERM or the end of `frames`; `certificate` is one of its own to trust.
     """
     context, record = context or Context(), record or {}
     source = str(source) if isinstance(source, int) else source
     if "live" in record and not source:
         raise MotError("the record of a live run holds no boxes, and no password; name the SOURCE again")
-    asked = Asked(
-        model=model,
-        part_model=part_model,
-        detections=detections,
-        prefer_listed=prefer_listed,
-        classes=classes,
-        frames=frames,
-        fps=fps,
-        tiles=tiles,
-        engine=engine,
-        allow_drift=allow_drift,
-        corrupt=corrupt,
-    )
+    settings, options = split_keywords(given)
+    asked = Asked(model, part_model, detections, prefer_listed, classes, frames, fps, corrupt, settings)
     # The source in the settings is no part of detections that were named without one.
     sourceless = not source and (detections or "detections" in record) and "source" not in record
     live = None if sourceless else live_source(source, record, context)
     clip = None if sourceless or live else find_clip(source, frames, fps, record, context, corrupt)
+    clip = clip and replace(clip, one_size=True)
     ours = "source" not in record or (clip is not None and same_source(clip.location, record["source"]))
-    association = association_for(tracker, camera_motion, given, clip, ours, record, context)
-    offline = bool(record.get("offline") if offline is None else offline)
-    binding = binding_for(binder, record, context)
+    chosen = TrackerChoice.of(tracker, options, record, context, camera_motion, offline, clip, ours)
+    binding = BinderChoice.of(binder, record, context)
+    blur = blur or bool(record.get("blur"))
     scene = {"camera": context.config.camera, "zones": context.setting("zones")} if context.config.camera else {}
     counting = None
-    if counts or heatmap or zones:
-        counting = request_for(zones, counts, heatmap, every, record if ours else None, context)
+    if counts or events or heatmap or zones:
+        counting = request_for(zones, counts, heatmap, every, record if ours else None, context, events)
         scene["zones"] = counting.zones or None
+    rows, picture = (Path(path) if path else None for path in (output, video))
 
     if live:
-        check_live(asked, association, offline, record)
-        check_outputs([output, video, counts, heatmap], ())
-        outputs = Outputs(Path(output) if output else None, Path(video) if video else None, blur, counting)
-        record = track_live(record, live, asked, association, binding, outputs, context)
-        return advance(association.note(record, offline), **scene)
+        unsuited = {"--detections": detections, "--offline": chosen.offline, "--corrupt": parse_corruption(corrupt)}
+        check_live(
+            unsuited | {"--part-model": part_model or record.get("part_model"), "--camera-motion": chosen.motion}
+        )
+        outputs, span = Outputs(rows, picture, blur, counting), parse_span(frames)
+        check_outputs(outputs.files, ())
+        choice = LiveChoice.of(model, classes, settings, chosen, binding, record, context)
+        rate, trusted = context.setting("fps", fps, configured=False), context.setting("certificate", certificate)
+        record = track_live(live, choice, span, rate, trusted, outputs, record, context)
+        return advance(record, **scene, blur=blur or None)
 
-    check_table_output(output, clip, video, counts, heatmap)
-    check_outputs([output], [association.motion])
-    check_video(video, clip, blur)
-    detected, clip = find_boxes(asked, clip, ours, association, binding, record, context)
-    result = association.tracks(detected.fields["detections"], clip, offline, context)
-    bound = binding.tracks(result["tracks"], detected.fields["detections"], context) if binding else result
-    if video and clip:
-        hidden = detected.fields["detections"] if blur else None
-        draw_tracks(bound["tracks"], clip, Path(video), bound.get("paired"), context, hidden)
-    write_table(bound["tracks"], output, context)
+    check_table_output(output, clip, video, counts, events, heatmap)
+    check_one_on_stdout(rows, counting)
+    check_outputs([output], [chosen.motion])
+    check_video(video, clip)
+    detected, clip = find_boxes(asked, clip, ours, chosen, binding, record, context)
+    result = chosen.tracks(detected.record, clip, context, detected.tracks)
+    record = advance(chosen.note(detected.record), tracks=result["tracks"], binder=None)
+    record = advance(record, metrics=detected.metrics or None, blur=blur or None, **scene)
     where = f"{clip.location.name}, " if clip else ""
-    summarise(f"track: {where}{detected.summary}; {result['ids']} ids by {association.name}")
-    record = association.note(advance(record, **detected.fields), offline)
-    record = advance(record, tracks=result["tracks"], binder=None, metrics=detected.metrics or None, **scene)
-    record = binding.note(record, bound) if binding else record
-    record = advance(record, blur=True) if blur else record
-    return count(record, every=every, output=counts, heatmap=heatmap, context=context) if counting else record
+    assumed = clip and clip.location.images and not clip.rate
+    rate = f" at an assumed {ASSUMED_FPS:g} frames/s (give --fps)" if assumed else ""
+    summary = f"track: {where}{detected.summary}; {result['ids']} ids by {chosen.name}{rate}"
+    bound = binding.tracks(record, context) if binding else result
+    if picture and clip:
+        hidden = record["detections"] if blur else None
+        draw_tracks(bound["tracks"], clip, picture, bound.get("paired"), context, hidden)
+    write_table(bound["tracks"], output, clip, context)
+    summarise(summary)
+    record = binding.note_tracks(record, bound) if binding else record
+    if not counting:
+        return record
+    return count(record, every=every, output=counts, events=events, heatmap=heatmap, context=context)

@@ -1,28 +1,28 @@
 """Where `track` gets its boxes: from the stage before, from files, or from one model or two."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from ..core.corruption import Corrupt, Corruption, parse_corruption
 from ..core.errors import MotError
 from ..core.files import Place
-from ..core.records import Record, has_end, speed_and_drift
+from ..core.records import Record, advance, has_end, speed_and_drift
 from ..core.spans import Frames, parse_span
 from ..workspace.context import Context
 from . import models
-from .binder import Binding
+from .binder import BinderChoice
 from .box_files import named_files, rate_for, read_detections, specs_of
 from .clips import Clip
-from .detector import Detected, run_detector
-from .tracker import Association
+from .detections import Detected, detect_clip
+from .detector import DetectorChoice
+from .tracker import TrackerChoice
 from .two_models import detect_with_two
 
 UPSTREAM = "detections from upstream"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Asked:
     """Those of `track`'s arguments that choose the boxes."""
 
@@ -33,10 +33,8 @@ class Asked:
     classes: str | Sequence[str] | None
     frames: Frames
     fps: float | None
-    tiles: int | None
-    engine: str | None
-    allow_drift: bool
     corrupt: Corrupt
+    settings: Mapping[str, object]
 
     def __post_init__(self) -> None:
         if (self.model or self.part_model) and self.detections:
@@ -45,15 +43,15 @@ class Asked:
     @property
     def alters(self) -> bool:
         """Whether the detections from upstream will not do as they are."""
-        return bool(self.classes or self.frames or self.fps or self.tiles or self.engine or self.corrupt)
+        return bool(self.classes or self.frames or self.fps or any(self.settings.values()) or self.corrupt)
 
 
 def find_boxes(
     asked: Asked,
     clip: Clip | None,
     ours: bool,
-    association: Association,
-    binding: Binding | None,
+    tracker: TrackerChoice,
+    binding: BinderChoice | None,
     record: Record,
     context: Context,
 ) -> tuple[Detected, Clip | None]:
@@ -64,22 +62,28 @@ def find_boxes(
     if asked.corrupt and parse_corruption(asked.corrupt) and not (digest and clip and clip.digest):
         raise MotError("--corrupt damages the frames that a model sees, so it needs a model and a SOURCE with pictures")
 
-    other_options = context.sets.keys() - {association.name, binding and binding.name}
-    if piped and not (asked.alters or other_options or (clip and "source" not in record)):
-        return Detected({"detections": record["detections"]}, speed_and_drift(record), UPSTREAM), clip
+    other_options = context.sets.keys() - {tracker.name, binding and binding.name}
+    # Pictures of many sizes share no coordinates, and the boxes kept for one tracker may be too few for another.
+    unfit = "mixed_sizes" in record or ("lowest_score" in record and tracker.min_score < record["lowest_score"])
+    if piped and not (asked.alters or other_options or unfit or (clip and "source" not in record)):
+        return Detected(record, UPSTREAM, metrics=speed_and_drift(record)), clip
     if piped and "model" not in record:
-        return _read(record["detections"], asked, clip, context, has_end(record)), clip
+        return _read(record["detections"], asked, clip, record, context, has_end(record)), clip
     if digest and clip and (clip.digest or asked.model or "model" in record):
-        return _detect(digest, asked, clip, association, binding, record, context), clip
+        return _detect(digest, asked, clip, tracker, binding, record, context), clip
     if asked.part_model:
         raise MotError("--part-model needs a SOURCE with pictures, and a model for the bodies")
     clip = clip and replace(clip, corruption=Corruption())  # a file's boxes were not found under the record's
-    return _read(files or _listed(clip, context), asked, clip, context), clip
+    return _read(files or _listed(clip, context), asked, clip, record, context), clip
 
 
 def _model(asked: Asked, clip: Clip | None, piped: bool, record: Record, context: Context) -> str | None:
     """The one that is set; else the starter, if there are pictures and no other boxes."""
-    if (digest := models.find(asked.model, record, context)) or piped or not (clip and clip.digest):
+    if (
+        (digest := models.find(asked.model, record, context, [clip] if clip and clip.digest else []))
+        or piped
+        or not (clip and clip.digest)
+    ):
         return digest
     sequence = clip.location.sequence
     if asked.prefer_listed and sequence and sequence.detections and not asked.corrupt:
@@ -91,20 +95,16 @@ def _detect(
     digest: str,
     asked: Asked,
     clip: Clip,
-    association: Association,
-    binding: Binding | None,
+    tracker: TrackerChoice,
+    binding: BinderChoice | None,
     record: Record,
     context: Context,
 ) -> Detected:
-    run = partial(
-        run_detector, clip=clip, engine=asked.engine, allow_drift=asked.allow_drift, context=context, tiles=asked.tiles
-    )
-    classes = asked.classes
+    settings = context.detection(asked.settings, record)
     if second := asked.part_model or record.get("part_model"):
-        return detect_with_two(run, digest, second, clip, classes, binding, record, context)
-    if binding:
-        classes = binding.classes_for(models.load(digest, context), classes, record, context)
-    return run(digest, classes=classes, record=record, listener=association.listen)
+        return detect_with_two(digest, second, clip, asked.classes, settings, binding, record, context)
+    classes = (binding or models).classes_for(models.load(digest, context), asked.classes, record, context)
+    return detect_clip(DetectorChoice.of(digest, classes, settings, record, context), clip, record, context, tracker)
 
 
 def _listed(clip: Clip | None, context: Context) -> list[tuple[str | None, Path]]:
@@ -121,6 +121,7 @@ def _read(
     files: Sequence[tuple[str | None, Path]] | str,
     asked: Asked,
     clip: Clip | None,
+    record: Record,
     context: Context,
     closed: bool | None = None,
 ) -> Detected:
@@ -134,4 +135,4 @@ def _read(
         fields["detection_files"], names = specs_of(files), ", ".join(path.name for _, path in files)
     first, last = result["frames"]
     summary = f"frames {first}-{last or 'end'} of {names}"
-    return Detected(fields | {"frames": result["frames"], "detections": result["detections"]}, {}, summary)
+    return Detected(advance(record, **fields, frames=result["frames"], detections=result["detections"]), summary)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core.address import is_live
 from ..core.corruption import Corrupt, Corruption, parse_corruption
 from ..core.errors import MotError
-from ..core.files import Place
+from ..core.files import Place, digest_files
 from ..core.records import Record
 from ..core.spans import Frames, Span, parse_span
 from ..media.location import Location, locate
@@ -28,12 +28,16 @@ class Clip:
     digest: str | None
     """Of its pixels; None for a sequence without any."""
     corruption: Corruption = field(default_factory=Corruption)
+    one_size: bool = False
+    """Whether a folder's pictures are the frames of one scene, as they are once they are tracked."""
+    length: int | None = None
+    """The bytes of a video that `digest` is of. One that is being recorded has more by now."""
 
     def open(self) -> "Source":
         """Its frames, with any corruption."""
         from ..media.sources import open_source
 
-        source = open_source(self.location, self.rate)
+        source = open_source(self.location, self.rate, self.one_size)
         if not self.corruption:
             return source
         from ..media.corrupted import Corrupted
@@ -43,7 +47,7 @@ class Clip:
     @property
     def varied(self) -> bool:
         """Whether its frames may differ in aspect, as a folder's photos do. The model then keeps its input."""
-        return not (self.location.video or self.location.sequence)
+        return not (self.location.video or self.location.sequence or self.one_size)
 
     @property
     def rate(self) -> float | None:
@@ -51,16 +55,17 @@ class Clip:
         return self.fps or self.location.fps
 
     @property
-    def key(self) -> dict[str, Any]:
+    def key(self) -> dict[str, object]:
         key = {"source": self.digest, "frames": self.span, "fps": self.rate, "varied": self.varied}
         return key | self.corruption.fields
 
     @property
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, object]:
         """For the record."""
         return {
             "source": str(self.location.path),
             "source_digest": self.digest,
+            "source_bytes": self.length,
             "fps": self.fps,
         } | self.corruption.fields
 
@@ -84,7 +89,7 @@ def find_clip(
     location = locate(name)
     digest = context.cache.content(location.files) if location.files else None
     carried = record if record and same_source(location, record.get("source")) else {}
-    if carried and carried.get("source_digest") != digest:
+    if carried and carried.get("source_digest") != digest and not _has_grown(location, carried):
         raise MotError(f"{location.path} has changed since the record was made; rerun the stage that made it")
     if carried:
         location = replace(location, path=Path(carried["source"]))  # the same spelling, so that nothing is outdated
@@ -95,7 +100,15 @@ def find_clip(
         corruption = parse_corruption(corrupt, context.seed)
     else:
         corruption = parse_corruption(carried.get("corrupt"), carried.get("corrupt_seed", 0))
-    return Clip(location, span, context.setting("fps", fps, carried, configured=ours), digest, corruption)
+    rate = context.setting("fps", fps, carried, configured=ours)
+    length = context.cache.length(digest) if digest and location.video else None
+    return Clip(location, span, rate, digest, corruption, "tracks" in carried, length)
+
+
+def _has_grown(location: Location, record: Record) -> bool:
+    """Whether it is a video that has only been added to, so that the record's frames are still the same."""
+    length = record.get("source_bytes")
+    return bool(location.video and length and digest_files(location.files, [length]) == record["source_digest"])
 
 
 def live_source(source: Place | None, record: Record | None, context: Context) -> str | None:

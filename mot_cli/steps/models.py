@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from ..contracts import registry
 from ..core.errors import MotError
 from ..core.files import PREFIX, Place, digest_file, digest_of, expanded
 from ..core.model import MAX_BYTES, Model
+from ..core.options import Value
 from ..core.records import Record
 from ..core.samples import Sample
 from ..core.terminal import say
@@ -94,12 +95,11 @@ def fitted(
     classes: Sequence[str],
     size: tuple[int, int] | None,
     context: Context,
-    record: Record | None = None,
+    values: Mapping[str, Value],
     side: int | None = None,
 ) -> Model:
     """The model after the lossless rewrites for these classes, frames of this size, and the detector's options."""
     model = load(digest, context)
-    values = context.values("detector", model.detector, record=record)
 
     def compute() -> Result:
         ready = rewritten(model, classes, [size] if size else [], side)

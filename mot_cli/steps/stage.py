@@ -33,10 +33,11 @@ _READ = (
     "camera_motion",
     "part_model",
     "pairs",
+    "certificate",
 )
 _MODELS = ("file", "model", "teacher", "part_model")
 _OF_THE_CONTEXT = set(inspect.signature(Context).parameters)
-_WRITTEN = ("output", "video", "counts", "heatmap", "crops")
+_WRITTEN = ("output", "video", "counts", "events", "heatmap", "crops")
 
 
 def stage(function: Callable[P, R]) -> Callable[P, R]:
@@ -60,7 +61,7 @@ def stage(function: Callable[P, R]) -> Callable[P, R]:
             context: Any = kwargs.get("context") or Context()
             kwargs["context"] = context
             inputs = sorted({*record.get("inputs", ()), *_files(arguments), *_files(context.config.settings)})
-            _check_addresses(arguments)
+            _check_addresses(arguments, function.__name__ in ("detect", "track", "bind", "export"))
             outputs = filter(None, map(arguments.get, _WRITTEN))
             spared = [*inputs, *_option_files(record), "/dev/stdin"]  # a saved record may be redirected in
             check_outputs([output for output in outputs if not Path(output).is_dir()], spared)
@@ -82,10 +83,13 @@ def stage(function: Callable[P, R]) -> Callable[P, R]:
     return guarded
 
 
-def _check_addresses(arguments: Mapping[str, Any]) -> None:
+def _check_addresses(arguments: Mapping[str, Any], streams: bool) -> None:
     for spec in filter(is_live, _named(arguments, ("data", "val"))):
         if not spec.isdecimal():
             raise MotError(f"{public(spec)}: --data takes recordings, not a camera or a stream; record a clip first")
+    for name in _WRITTEN:
+        if str(arguments.get(name)) == "-" and name != "events" and not (name == "output" and streams):
+            raise MotError(f"this command's --{name} cannot go to stdout; give it a name")
     # It would become folders, password and all.
     if spec := next(filter(split_address, _named(arguments, _WRITTEN)), ""):
         raise MotError(f"{public(spec)}: an output is a file or a folder, not an address")

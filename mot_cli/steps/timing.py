@@ -1,84 +1,89 @@
-"""The process in which `bench` times one engine: a JSON request on stdin, and the result on stdout."""
+"""Where a frame's time goes. `bench` runs this as a process for each engine: JSON on stdin, and JSON on stdout."""
 
 import json
 import sys
 import time
-from collections.abc import Iterator
-from itertools import islice, pairwise
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import psutil
 
 from ..contracts import registry
-from ..core.arrays import Tensor
+from ..core.detection_settings import MIN_SCORE, DetectionSettings
 from ..core.errors import reported
 from ..core.model import Model
-from ..core.threads import in_order
-from ..engines.selection import fastest_engines
-from ..media.frames import Frame
+from ..media.frames import Frame, Picture
 from ..media.location import locate
 from ..media.sources import open_source
 from ..media.tensors import Feeder
-from ..runtime.pipeline import FrameDetector, track_frame
-from ..runtime.tiles import Tile
+from ..runtime.detection import FrameDetector
+from ..runtime.pipeline import Pipeline, Unguarded
+from .costs import Timing, TimingRequest
+from .detector import frame_detector
 
-STAGES = ("decode", "scale and convert", "inference", "boxes", "association")
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DECODE, CONVERT, INFERENCE, BOXES, ASSOCIATION = STAGES = (
+    "decode",
+    "scale and convert",
+    "inference",
+    "boxes",
+    "association",
+)
 PERCENTILES = (50, 90, 99)
 
 
-def measure(request: dict[str, Any]) -> dict[str, Any]:
-    model = Model.from_bytes(Path(request["model"]).read_bytes())
-    source = open_source(locate(request["source"]))
-    family = registry.load("detector", model.detector)
-    detector = family(model, family.Options(**request["detector_options"]))
-    open_engines, feeder = fastest_engines(model, request["engine"]), Feeder(model.preprocess)
-    inference = 0.0
+def measure(request: TimingRequest, engine: str) -> Timing:
+    """Run the pipeline one frame at a time with a clock on each part, and then overlapped, as `mot track` does."""
+    model, settings = Model.from_bytes(Path(request["model"]).read_bytes()), DetectionSettings.read(request["settings"])
+    source, span = open_source(locate(request["source"])), request["span"]
+    detector = frame_detector(model, model.classes, request["detector_options"], engine, settings)
+    lap = dict.fromkeys(STAGES, 0.0)
 
-    def timed(engine: Any) -> Any:
-        def call(tensor: Tensor) -> Any:
-            nonlocal inference
+    def timed(stage: str, function: Callable[P, R]) -> Callable[P, R]:
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
             start = time.perf_counter()
-            maps = engine(tensor)
-            inference += time.perf_counter() - start
-            return maps
+            result = function(*args, **kwargs)
+            lap[stage] += time.perf_counter() - start
+            return result
 
         return call
 
     def frames() -> Iterator[Frame]:
-        return islice(source.frames(tuple(request["span"])), request["most"])
+        return islice(source.frames((span[0], span[1])), request["most"])
 
-    def tracker() -> Any:
-        return registry.create_tracker(request["tracker"], source.fps, **request["tracker_options"])
+    def pipeline(finder: FrameDetector) -> Pipeline:
+        tracker = registry.create_tracker(request["tracker"], source.fps, **request["tracker_options"])
+        return Pipeline(Unguarded(finder), model.classes, source.fps, tracker)
 
-    engines = {name: timed(engine) for name, engine in open_engines().items()}
-    whole, first = FrameDetector(detector, lambda: engines, tiles=request["tiles"]), next(frames())
-    track_frame(tracker(), first, whole(first))  # loads the kernels
+    def in_memory(frame: Frame) -> Frame:
+        return Picture(frame.number, frame.timestamp, frame.image())
 
-    laps, active, marks = [], tracker(), [time.perf_counter()]
-    for frame in frames():
-        if frame.planes() is None:
-            frame.image()
-        marks.append(time.perf_counter())
-        inference = 0.0
-        if detector.own_size or whole.tiles > 1:  # their own scaling and cropping count among "boxes"
-            converted = Tile(frame, frame.image())
-            marks.append(time.perf_counter())
-            boxes = whole(converted)
-        else:
-            tensor, at = feeder(frame)
-            marks.append(time.perf_counter())
-            boxes = at.to_source(detector.detect(engines, tensor))
-        marks += [marks[-1] + inference, time.perf_counter()]
-        track_frame(active, frame, boxes)
-        marks.append(time.perf_counter())
-        laps.append([(after - before) * 1000 for before, after in pairwise(marks)])
-        marks = [time.perf_counter()]
+    engines = {name: timed(INFERENCE, each) for name, each in detector.engines().items()}
+    clocked = FrameDetector(detector.detector, lambda: engines, None, MIN_SCORE, settings)
+    clocked.feeder = lambda steps: timed(CONVERT, Feeder(steps))
+    pipeline(clocked).step(next(frames()))  # loads the kernels
 
-    active, stamps = tracker(), []
-    for frame, boxes in in_order(FrameDetector(detector, open_engines, tiles=whole.tiles), frames()):
-        track_frame(active, frame, boxes)
+    laps, serial, coming = [], pipeline(clocked), frames()
+    assert serial.tracker
+    serial.tracker.update = timed(ASSOCIATION, serial.tracker.update)  # type: ignore[method-assign]
+    while True:
+        lap.update(dict.fromkeys(STAGES, 0.0))
+        if (frame := timed(DECODE, lambda: next(coming, None))()) is None:
+            break
+        if frame.planes() is None or detector.detector.own_size:  # a cascade's own scaling counts among the boxes
+            frame = timed(CONVERT if frame.planes() else DECODE, in_memory)(frame)
+        before = sum(lap.values())
+        timed(BOXES, serial.step)(frame)
+        lap[BOXES] -= sum(lap.values()) - before - lap[BOXES]  # what no other part has claimed
+        laps.append([lap[stage] * 1000 for stage in STAGES])
+
+    stamps = []
+    for _ in pipeline(detector).run(frames()):
         stamps.append(time.perf_counter())
         if len(stamps) == len(laps):
             memory = psutil.Process().memory_info().rss / 1e6
@@ -95,4 +100,4 @@ def measure(request: dict[str, Any]) -> dict[str, Any]:
 
 if __name__ == "__main__":
     with reported("mot bench"):
-        json.dump(measure(json.load(sys.stdin)), sys.stdout)
+        json.dump(measure(json.load(sys.stdin), sys.argv[1]), sys.stdout)

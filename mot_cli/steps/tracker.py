@@ -1,13 +1,15 @@
-"""The tracker of `track`: its settings, and its cached step."""
+"""The tracker of a run: its settings, and its cached step."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..contracts import registry
+from ..core.detection_settings import KEPT_SCORE
 from ..core.errors import MotError
 from ..core.files import Place
+from ..core.options import Value
 from ..core.records import Record, advance
 from ..core.spans import ASSUMED_FPS
 from ..core.terminal import progress
@@ -18,102 +20,121 @@ from .box_files import rate_of
 from .clips import Clip
 
 if TYPE_CHECKING:
-    from ..core.arrays import Boxes, TrackRows
     from ..core.table import Table
-    from ..media.frames import Frame
-    from ..media.sources import Source
+    from ..tracking.overlap import Floats
+    from ..tracking.tracker import Tracker
 
 
-class Association:
-    """A tracker and its settings. It tracks alongside the detector if that runs, and else from stored detections."""
+@dataclass(frozen=True)
+class TrackerChoice:
+    """All that decides the tracks of some detections. It gives the cache key and the record's fields."""
 
-    def __init__(self, name: str, values: Mapping[str, Any], motion: Path | None) -> None:
-        self.name, self.values, self.motion = name, values, motion
-        self._heard: list[tuple[int, TrackRows]] = []
+    name: str
+    options: Mapping[str, Value]
+    motion: Path | None = None
+    """A file of the camera's motion."""
+    offline: bool = False
 
-    def listen(self, source: "Source") -> "Callable[[Frame, Boxes], None]":
-        from ..runtime.pipeline import track_frame
+    @classmethod
+    def of(
+        cls,
+        tracker: str | None,
+        given: Mapping[str, object],
+        record: Record | None,
+        context: Context,
+        camera_motion: Place | None = None,
+        offline: bool | None = None,
+        clip: Clip | None = None,
+        ours: bool = False,
+    ) -> "TrackerChoice":
+        """`ours` is whether the record is of this source, and so whether its file of motion holds."""
+        record = record or {}
+        name = context.setting("tracker", tracker, record) or registry.DEFAULT_TRACKER
+        if camera_motion and not registry.load("tracker", name).uses_motion:
+            raise MotError(f"the {name} tracker does not follow the camera; leave out --camera-motion")
+        if camera_motion == "frames":
+            given = {**given, "camera_motion": True}
+        motion = _motion_file(camera_motion or (record.get("motion") if ours else None), clip)
+        options = context.values("tracker", name, given, record)
+        return cls(name, options, motion, bool(record.get("offline") if offline is None else offline))
 
-        self.tracker(source.fps).update([])  # loads the kernels before the clock starts
-        tracker, motions = self.tracker(source.fps), self._motions()
+    @property
+    def min_score(self) -> float:
+        """The score down to which detections are kept for it. The default tracker is not loaded to be asked."""
+        usual = self.name == registry.DEFAULT_TRACKER and not self.options
+        return KEPT_SCORE if usual else min(self.create(ASSUMED_FPS).min_score, KEPT_SCORE)
 
-        def hear(frame: "Frame", boxes: "Boxes") -> None:
-            self._heard.append((frame.number, track_frame(tracker, frame, boxes, motions.get(frame.number))))
+    def note(self, record: Record) -> Record:
+        """The record with this choice."""
+        options, motion = carry(record, self.name, self.options), self.motion and str(self.motion.absolute())
+        return advance(record, tracker=self.name, offline=self.offline or None, options=options, motion=motion)
 
-        return hear
+    def create(self, fps: float) -> "Tracker":
+        return registry.create_tracker(self.name, fps, **self.options)
 
-    def tracks(self, detections: str, clip: Clip | None, offline: bool, context: Context) -> Result:
-        def compute() -> Result:
-            import numpy as np
-
-            from ..core.arrays import ID
-
-            table = self._associate(context.table(detections), clip)
-            if offline:
-                from ..tracking.offline import refine
-
-                table = refine(table)
-            return {"tracks": context.cache.put(table.to_bytes()), "ids": len(np.unique(table.rows[:, ID]))}
-
-        key = {
-            "detections": detections,
-            "source": clip and [clip.digest, clip.corruption.fields],
-            "plugin": fingerprint.plugin("tracker", self.name, self.values),
-            "motion": self.motion and context.cache.content([self.motion]),
-            "offline": offline,
-        }
-        return context.step("track", key, compute)
-
-    def note(self, record: Record, offline: bool) -> Record:
-        """The record with these settings."""
-        options, motion = carry(record, self.name, self.values), self.motion and str(self.motion.absolute())
-        return advance(record, tracker=self.name, offline=offline or None, options=options, motion=motion)
-
-    def _associate(self, table: "Table", clip: Clip | None) -> "Table":
-        from ..core.table import stack
-        from ..tracking.replay import replay
-
-        table = replace(table, fps=rate_of(table))
-        if not self._heard:
-            tracker = self.tracker(table.fps)
-            if not tracker.needs_pixels:
-                return replay(tracker, table, self._motions())
-            if not (clip and clip.digest):
-                raise MotError(f"with these options {self.name} needs the frames: name a SOURCE with pictures")
-            source = clip.open()
-            hear = self.listen(source)
-            with progress(clip.location.name, table.last - table.first + 1) as step:
-                for frame in source.frames((table.first, table.last)):
-                    hear(frame, table.as_detected(frame.number))
-                    step()
-        return replace(table, rows=stack(self._heard), embeddings=None)
-
-    def tracker(self, fps: float | None) -> Any:
-        return registry.create_tracker(self.name, fps or ASSUMED_FPS, **self.values)
-
-    def _motions(self) -> Mapping[int, Any]:
+    def motions(self) -> "Mapping[int, Floats]":
         from ..tracking.camera import read_gmc
 
         return read_gmc(self.motion) if self.motion else {}
 
+    def tracks(self, record: Record, clip: Clip | None, context: Context, alongside: str | None = None) -> Result:
+        """The cached step for a record's detections. `alongside` are its tracks, if it has run with the detector."""
+        rounds = "model" in record
 
-def association_for(
-    tracker: str | None,
-    camera_motion: Place | None,
-    given: dict[str, Any],
-    clip: Clip | None,
-    ours: bool,
-    record: Record,
-    context: Context,
-) -> Association:
-    """`ours` is whether the record is of this source."""
-    name = context.setting("tracker", tracker, record) or registry.DEFAULT_TRACKER
-    if camera_motion and not registry.load("tracker", name).uses_motion:
-        raise MotError(f"the {name} tracker does not follow the camera; leave out --camera-motion")
-    if camera_motion == "frames":
-        given = given | {"camera_motion": True}
-    motion = _motion_file(camera_motion or (record.get("motion") if ours else None), clip)
-    return Association(name, context.values("tracker", name, given, record), motion)
+        def compute() -> Result:
+            from ..core.arrays import ID
+            from ..tracking.offline import refine
+
+            tracks = alongside or context.put_chunks(self._replayed(record["detections"], clip, rounds, context))
+            if self.offline:
+                refined = refine(context.table(tracks))
+                tracks = context.put_chunks([refined.rounded() if rounds else refined])
+            ids: set[float] = set()
+            for chunk in context.chunks(tracks):
+                ids.update(chunk.rows[:, ID].tolist())
+            return {"tracks": tracks, "ids": len(ids)}
+
+        key = {
+            "detections": record["detections"],
+            "source": clip and [clip.digest, clip.corruption.fields],
+            "plugin": fingerprint.plugin("tracker", self.name, self.options),
+            "motion": self.motion and context.cache.content([self.motion]),
+            "offline": self.offline,
+            "rounds": rounds,
+        }
+        return context.step("track", key, compute)
+
+    def _replayed(self, detections: str, clip: Clip | None, rounds: bool, context: Context) -> "Iterator[Table]":
+        from ..tracking.replay import replay
+
+        tracker, motions, fps = None, self.motions(), 0.0
+        for chunk in context.chunks(detections):
+            fps = fps or rate_of(chunk)
+            tracker, chunk = tracker or self.create(fps), replace(chunk, fps=fps)
+            if not tracker.needs_pixels:
+                tracks = replay(tracker, chunk, motions)
+            elif clip and clip.digest:
+                tracks = _with_pixels(tracker, chunk, clip, motions)
+            else:
+                raise MotError(f"with these options {self.name} needs the frames: name a SOURCE with pictures")
+            yield tracks.rounded() if rounds else tracks
+
+
+def _with_pixels(tracker: "Tracker", found: "Table", clip: Clip, motions: "Mapping[int, Floats]") -> "Table":
+    """The pipeline, with stored detections in the detector's place."""
+    from ..core.table import stack
+    from ..media.frames import Missing
+    from ..runtime.pipeline import Pipeline, Unguarded
+
+    source, rows = clip.open(), []
+    stored = Unguarded(lambda frame: found.as_detected(frame.number))
+    pipeline = Pipeline(stored, found.classes, source.fps, tracker, motion=motions, rounds=False)
+    before = Missing(found.first - 1, tracker.time, source.size)
+    with progress(clip.location.name, found.last - found.first + 1) as step:
+        for result in pipeline.run(source.frames((found.first, found.last)), after=before):
+            rows.append((result.frame.number, result.tracks))
+            step()
+    return replace(found, rows=stack(rows), embeddings=None)
 
 
 def _motion_file(camera_motion: Place | None, clip: Clip | None) -> Path | None:

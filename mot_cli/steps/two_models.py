@@ -1,55 +1,67 @@
 """Bodies from one model, and heads or faces from another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..core.classes import PARTS
+from ..core.detection_settings import DetectionSettings
 from ..core.errors import MotError
 from ..core.files import Place
-from ..core.records import Record
-from ..workspace.cache import Result
+from ..core.records import Record, advance
 from ..workspace.context import Context
 from . import models
-from .binder import Binding
+from .binder import BinderChoice
 from .box_files import joined
 from .clips import Clip
-from .detector import Detected
+from .detections import Detected, detect_clip
+from .detector import DetectorChoice
+
+if TYPE_CHECKING:
+    from ..core.table import Table
 
 
 def detect_with_two(
-    run: Callable[..., Detected],
     digest: str,
     part_model: Place,
     clip: Clip,
     classes: str | Sequence[str] | None,
-    binding: Binding | None,
+    settings: DetectionSettings,
+    binder: BinderChoice | None,
     record: Record,
     context: Context,
 ) -> Detected:
-    """`run` is `run_detector` for this clip. Each model's detections are cached on their own."""
-    part_digest = models.require(part_model, None, context)
+    """Each model's detections are cached on their own."""
+    part_digest = models.require(part_model, None, context, [clip])
     first, second = models.load(digest, context), models.load(part_digest, context)
     asked = context.setting("classes", classes) if classes else []
-    named = binding.values.get("part") if binding else None
-    wanted = [named] if named else [name for name in PARTS if name in asked] or PARTS
+    named = binder.options.get("part") if binder else None
+    wanted = [str(named)] if named else [name for name in PARTS if name in asked] or PARTS
     part = next((name for name in wanted if name in second.classes), None)
     if part is None:
         raise MotError(f"--part-model must find {' or '.join(wanted)}, and finds {', '.join(second.classes[:8])}")
     others = [name for name in asked or models.classes_for(first, None, record, context) if name not in (part, *PARTS)]
     if not others:
         raise MotError("with --part-model, the first model is to find the bodies, and no class is left for it")
-    if binding:
-        binding.paired([*others, part])
-    bodies, parts = run(digest, classes=others, record=record), run(part_digest, classes=[part], record=record)
-    digests = [bodies.fields["detections"], parts.fields["detections"]]
+    if binder:
+        binder.paired([*others, part])
+    bodies, parts = (
+        detect_clip(DetectorChoice.of(model, kept, settings, record, context), clip, record, context)
+        for model, kept in ((digest, models.classes_for(first, others, record, context)), (part_digest, [part]))
+    )
+    digests = [bodies.record["detections"], parts.record["detections"]]
 
-    def compute() -> Result:
+    def chunks() -> "Iterator[Table]":
+        import numpy as np
 
-        table = joined([context.table(each) for each in digests])
-        return {"detections": context.cache.put(table.to_bytes())}
+        for ours, theirs in zip(*map(context.chunks, digests), strict=True):
+            basis = np.maximum(ours.bases(), theirs.bases())
+            yield replace(joined([ours, theirs]), basis=basis if basis.any() else None)
 
-    fields = {"detections": context.step("join", {"detections": digests}, compute)["detections"]}
-    fields["part_model"] = part_digest
+    both = context.step("join", {"detections": digests}, lambda: {"detections": context.put_chunks(chunks())})
     pace = round(1 / sum(1 / max(each.metrics["fps"], 0.1) for each in (bodies, parts)), 1)
     return Detected(
-        bodies.fields | fields, bodies.metrics | {"fps": pace}, f"{bodies.summary}; {part}: {parts.summary}"
+        advance(bodies.record, detections=both["detections"], part_model=part_digest),
+        f"{bodies.summary}; {part}: {parts.summary}",
+        metrics=bodies.metrics | {"fps": pace},
     )

@@ -21,8 +21,8 @@ def blurred_in(record: Record, context: Context) -> "list[Table]":
     return [context.table(record[name]) for name in names if name in record]
 
 
-def check_video(video: Place | None, clip: Clip | None, blur: bool = False) -> None:
-    check_video_name(video, blur)
+def check_video(video: Place | None, clip: Clip | None) -> None:
+    check_video_name(video)
     if video and not (clip and clip.digest):
         raise MotError("--video needs a SOURCE with pictures")
 
@@ -34,14 +34,10 @@ def draw_tracks(
 
     def draw(path: Path) -> None:
         from ..media.annotate import write_video
-        from ..media.privacy import check_hides
 
-        table = context.table(tracks)
-        hidden = context.table(blurred) if blurred else None
-        if hidden:
-            check_hides(hidden.classes)
-        with progress(output.name, table.last - table.first + 1) as step:
-            write_video(clip.open(), table, path, step, paired, hidden)
+        hidden = context.chunks(blurred) if blurred else None
+        with progress(output.name, sum(chunk.last - chunk.first + 1 for chunk in context.chunks(tracks))) as step:
+            write_video(clip.open(), context.chunks(tracks), path, step, paired, hidden)
 
     suffix = output.suffix.lower()
     key = {"tracks": tracks, "source": clip.digest, "fps": clip.rate, "suffix": suffix, "paired": paired}

@@ -5,11 +5,12 @@ import os
 import re
 import secrets
 import shutil
+import stat
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from filelock import FileLock, Timeout
 
@@ -35,6 +36,21 @@ DIGEST = re.compile(PREFIX + "[0-9a-f]{64}")
 TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 REMEMBER_FROM_BYTES = 32 << 20  # smaller inputs are hashed each time
 SETTLED_SECONDS = 2  # a file newer than this could change again within its timestamp's resolution
+PRIVATE = ("objects", "steps", "notes", "tags", "checkpoints", "engines")
+
+
+class State(NamedTuple):
+    """What changes when a file does."""
+
+    device: int
+    inode: int
+    size: int
+    modified: int
+    changed: int
+
+
+def _states(files: Sequence[Path]) -> list[State]:
+    return [State(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, files)]
 
 
 def canonical(value: Any) -> bytes:
@@ -48,6 +64,7 @@ def objects_in(result: Mapping[str, Any]) -> list[str]:
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = root or cache_home()
+        self._read: dict[str, tuple[Sequence[Path], list[State]]] = {}  # by digest, the files as they were when read
 
     def path(self, digest: str, folder: str = "objects") -> Path:
         if not DIGEST.fullmatch(digest):
@@ -66,20 +83,35 @@ class Cache:
         partial.parent.mkdir(parents=True, exist_ok=True)
         try:
             write(partial)
-            digest = digest_file(partial)
-            partial.replace(self.path(digest))
+            return self.adopt(partial)
         finally:
             partial.unlink(missing_ok=True)
+
+    def adopt(self, path: Path) -> str:
+        """Move a finished file in, from elsewhere in the cache."""
+        digest = digest_file(path)
+        self.path(digest).parent.mkdir(parents=True, exist_ok=True)
+        path.replace(self.path(digest))
         return digest
 
+    def work_file(self, name: str, key: Mapping[str, object]) -> Path:
+        """Where a step keeps what it has done so far, for a rerun to go on from. The step's lock covers it."""
+        path = self.path(digest_of(canonical([name, key])), "checkpoints")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._touch(path)
+        return path
+
     def get(self, digest: str) -> bytes:
+        return self.checked(digest).read_bytes()
+
+    def checked(self, digest: str) -> Path:
+        """The file of an object that is there and whole."""
         path = self.path(digest)
         if not self._touch(path):
             raise MotError(f"{digest[:19]} is not in the cache at {self.root}; rerun the stage that made it")
-        data = path.read_bytes()
-        if digest_of(data) != digest:
+        if digest_file(path) != digest:
             raise MotError(f"{digest[:19]} is damaged in the cache; rerun the stage that made it")
-        return data
+        return path
 
     def copy(self, digest: str, output: Path) -> None:
         with replacing(output) as partial, self.path(digest).open("rb") as stored, partial.open("wb") as copy:
@@ -106,21 +138,35 @@ class Cache:
                 self._touch(entry)
                 return stored["result"] | {"cached": True}
             result = json.loads(json.dumps(compute()))
-            self._write_entry(entry, {"step": name, "result": result})
+            if not self._changed(canonical(key).decode()):
+                self._write_entry(entry, {"step": name, "result": result})
         return result | {"cached": False}
 
     def content(self, files: Sequence[Path]) -> str:
         """One digest for the content of some files, in order. Large inputs are read again only if they changed."""
 
         def measure() -> Result:
-            return {"content": [digest_files(files)]}
+            return {"content": [digest_files(files, [state.size for state in states])]}
 
-        states = [path.stat() for path in files]
-        settled = all(time.time() - state.st_ctime > SETTLED_SECONDS for state in states)
-        if not settled or sum(state.st_size for state in states) < REMEMBER_FROM_BYTES:
-            return measure()["content"][0]
-        key = {"files": [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in states]}
-        return self.step("content", key | {"paths": [str(path) for path in files]}, measure)["content"][0]
+        states = _states(files)
+        settled = all(time.time() - state.changed / 1e9 > SETTLED_SECONDS for state in states)
+        if not settled or sum(state.size for state in states) < REMEMBER_FROM_BYTES:
+            digest = measure()["content"][0]
+        else:
+            digest = self.step("content", {"files": states, "paths": list(map(str, files))}, measure)["content"][0]
+        self._read[digest] = files, states
+        return digest
+
+    def length(self, content: str) -> int:
+        """How many bytes a digest from `content` is of. Its file may have grown since."""
+        return sum(state.size for state in self._read[content][1])
+
+    def _changed(self, key: str) -> bool:
+        """Whether a file that a key names by its content is no longer that, as one that is being recorded is not."""
+        try:
+            return any(digest in key and _states(files) != was for digest, (files, was) in self._read.items())
+        except OSError:
+            return True
 
     def note(self, digest: str, values: Mapping[str, Any]) -> None:
         """Keep timings beside an object. Inside it, they would change its digest from run to run."""
@@ -155,6 +201,7 @@ class Cache:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """While this lasts, `gc` spares all that is made or read. The stages of a pipe hold it from their start."""
+        self._make_private()
         marker = self.root / "runs" / f"{int(time.time())}-{secrets.token_hex(8)}"
         lock = FileLock(marker)
         with self.sweeping():
@@ -164,6 +211,16 @@ class Cache:
         finally:
             lock.release()
             marker.unlink(missing_ok=True)
+
+    def _make_private(self) -> None:
+        """It holds pictures of people. A folder whose setgid bit shares it with a group stays open to that group."""
+        self.root.mkdir(0o700, parents=True, exist_ok=True)
+        others = stat.S_IRWXO | (0 if self.root.stat().st_mode & stat.S_ISGID else stat.S_IRWXG)
+        for folder in (self.root / name for name in PRIVATE):
+            folder.mkdir(exist_ok=True)
+            if (mode := folder.stat().st_mode) & others:
+                with suppress(OSError):  # it is another user's, or the disk has no modes
+                    folder.chmod(stat.S_IMODE(mode) & ~others)
 
     def sweeping(self) -> FileLock:
         """The lock that `gc` holds, so that nothing comes into use between its look and its removal."""

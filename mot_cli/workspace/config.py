@@ -8,6 +8,7 @@ from typing import Any
 from ..contracts import registry
 from ..core import options, zones
 from ..core.address import is_live
+from ..core.detection_settings import SETTINGS as DETECTION
 from ..core.errors import MotError, unknown
 from ..core.files import expanded
 from ..core.options import Option
@@ -25,8 +26,8 @@ SETTINGS = {
         Option("source", str, (), None),
         Option("frames", str, (), None),
         Option("fps", float, (), None, low=0.001, high=100_000),
-        Option("tiles", int, (), None, low=1, high=8),
-        Option("engine", str, ("onnxruntime", "openvino", "paddle"), None),
+        Option("certificate", Path, (), None),
+        *DETECTION.values(),
         Option("tracker", str, (), None),
         Option("binder", str, (), None),
         Option("target", str, (), None),
@@ -137,6 +138,8 @@ def _settings(table: dict[str, Any], path: Path) -> dict[str, Any]:
     settings = {key.replace("-", "_"): convert(key.replace("-", "_"), value, str(path)) for key, value in table.items()}
     if "data" in settings:
         settings["data"] = [path.parent / expanded(item) for item in settings["data"]]
+    if "certificate" in settings:
+        settings["certificate"] = path.parent / expanded(settings["certificate"])
     for name in settings.keys() & {"model", "source"}:
         beside = path.parent / expanded(settings[name])
         # A model may also be a tag or a digest, and a source an address or a camera's number.

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..contracts import registry
 from ..core import options
+from ..core.detection_settings import SETTINGS as DETECTION
+from ..core.detection_settings import DetectionSettings
 from ..core.errors import MotError, unknown
 from ..core.files import Place
 from ..core.records import Record
@@ -74,6 +76,12 @@ class Context:
                 return configuration.convert(name, value, owner)
         return self.config.settings.get(name) if configured else None
 
+    def detection(self, given: Mapping[str, object], record: Record | None = None) -> DetectionSettings:
+        """The detection settings. `given` are a function's keywords."""
+        if strays := sorted(given.keys() - DETECTION.keys()):
+            raise unknown("keyword", strays[0], DETECTION)
+        return DetectionSettings.read({name: self.setting(name, given.get(name), record) for name in DETECTION})
+
     def _check_camera(self, record: Record) -> None:
         """Else one camera's footage or zones would pass under another's name."""
         if self.config.camera and record.get("camera", self.config.camera) != self.config.camera:
@@ -111,11 +119,27 @@ class Context:
         """The detections or tracks that a record names."""
         from ..core.table import Table
 
-        return Table.from_bytes(self.cache.get(digest))
+        return Table.joined(self.chunks(digest))
 
     def chunks(self, digest: str) -> "Iterator[Table]":
         """The same as successive ranges of frames, for work that must not hold a long recording in memory."""
-        yield self.table(digest)
+        from ..core.chunks import read_chunks
+
+        with self.cache.checked(digest).open("rb") as stream:
+            yield from read_chunks(stream)
+
+    def put_chunks(self, tables: "Iterable[Table]") -> str:
+        """Store successive tables as one object."""
+        from ..core.chunks import write_chunks
+
+        return self.cache.put_file(lambda path: write_chunks(tables, path))
+
+    def work_file(self, name: str, key: Mapping[str, object]) -> Path:
+        """For the step of this name and key: what a killed run of it has left, unless `no_cache` is set."""
+        path = self.cache.work_file(name, {**key, "core": fingerprint.source_digest(fingerprint.CORE)})
+        if self.no_cache:
+            path.unlink(missing_ok=True)
+        return path
 
     def step(self, name: str, key: Mapping[str, Any], compute: Callable[[], Result]) -> Result:
         """`Cache.step`, keyed by the core's source too, and computed afresh under `no_cache`."""

@@ -94,8 +94,10 @@ def test_one_of_its_files_alone_is_refused_with_the_remedy(mtcnn):
 
 def test_a_larger_least_face_shrinks_the_sheet(mtcnn):
     digest = mot_cli.import_model(mtcnn)["model"]
-    contexts = Context(), Context(sets="mtcnn.min_face=40")
-    usual, coarse = (np.prod(models.fitted(digest, ["face"], (1280, 720), each).head["sheet"]) for each in contexts)
+    options = {}, {"min_face": 40}
+    usual, coarse = (
+        np.prod(models.fitted(digest, ["face"], (1280, 720), Context(), each).head["sheet"]) for each in options
+    )
     assert coarse < 0.3 * usual
 
 

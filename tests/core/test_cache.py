@@ -14,7 +14,7 @@ from mot_cli.workspace.cache import Cache
 
 SLOW_STEP = """
 import sys, time
-from mot_cli.cache import Cache
+from mot_cli.workspace.cache import Cache
 cache = Cache()
 def compute():
     print("computing", flush=True)

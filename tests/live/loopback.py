@@ -2,17 +2,22 @@
 
 import http.server
 import json
+import os
 import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import count
+from pathlib import Path
 
 import av
 import cv2
 from common import until
+
+from mot_cli.media.connection import Request
+from mot_cli.media.stream import Stream
 
 USER, PASSWORD = "viewer", "hunter2Zq"
 
@@ -99,3 +104,18 @@ def camera(clip, port, speed=1):
         finally:
             stopped.set()
             thread.join()
+
+
+@contextmanager
+def raw_camera(rate, speed=1):
+    def film():
+        with suppress(BrokenPipeError), Path("camera").open("wb", buffering=0) as pipe:
+            pipe.write(b"YUV4MPEG2 W64 H48 F%d:1 C420jpeg\n" % rate)
+            while True:
+                pipe.write(b"FRAME\n" + bytes(64 * 48 * 3 // 2))
+                time.sleep(1 / rate / speed)
+
+    os.mkfifo("camera")
+    threading.Thread(target=film, daemon=True).start()
+    with Stream(Request("camera", "camera", "yuv4mpegpipe")) as stream:
+        yield stream

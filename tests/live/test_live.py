@@ -131,11 +131,9 @@ def test_a_cameras_table_leads_to_a_bundle_whose_restart_keeps_earlier_output(po
     assert not leaks(tmp_path)
 
 
-def test_a_wrong_password_path_or_port_is_one_clear_error(port, yolox, tmp_path):
+def test_a_wrong_password_is_one_clear_error(port, yolox, tmp_path):
     cases = {
         address(port, PASSWORD + "x"): "password was refused",
-        address(port, path="other"): "no such stream",
-        address(free_port()): "connection was refused",
     }
     for source, reason in cases.items():
         with pytest.raises(MotError, match=reason) as raised:

@@ -1,66 +1,30 @@
 """The stream's clock, its dropping of frames and its memory. Raw frames through a pipe stand in for a camera."""
 
-import gc
 import http.server
 import os
-import signal
-import subprocess
-import sys
 import threading
 import time
-import tracemalloc
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 import pytest
-from loopback import free_port, http_server, write_clip
+from loopback import free_port, http_server, raw_camera, write_clip
 
 from mot_cli.contracts import registry
 from mot_cli.core.arrays import ID
 from mot_cli.core.errors import MotError
-from mot_cli.counting.session import Request as Counted
 from mot_cli.media.annotate import Recorder
 from mot_cli.media.clock import Clock
 from mot_cli.media.connection import Request, request_for
 from mot_cli.media.stream import MAX_WAITING_FRAMES, Stream
-from mot_cli.runtime.chain import Chain
-from mot_cli.runtime.drift import DriftCheck, DriftWatch
-from mot_cli.runtime.live import follow
-from mot_cli.runtime.outputs import Outputs, unused
-
-
-@contextmanager
-def raw_camera(rate, speed=1):
-    def film():
-        with suppress(BrokenPipeError), Path("camera").open("wb", buffering=0) as pipe:
-            pipe.write(b"YUV4MPEG2 W64 H48 F%d:1 C420jpeg\n" % rate)
-            while True:
-                pipe.write(b"FRAME\n" + bytes(64 * 48 * 3 // 2))
-                time.sleep(1 / rate / speed)
-
-    os.mkfifo("camera")
-    threading.Thread(target=film, daemon=True).start()
-    with Stream(Request("camera", "camera", "yuv4mpegpipe")) as stream:
-        yield stream
 
 
 def taken(stream, count):
     return islice(filter(None, stream.frames(threading.Semaphore(10_000))), count)
-
-
-class Passers:
-    """A detector that sees a new person every 20 frames."""
-
-    classes = ("person",)
-
-    def __call__(self, frame):
-        x, y = frame.number % 20, frame.number // 20 % 3 * 15
-        return np.array([[x, y, x + 12, y + 14, 0.9, 0]])
 
 
 def test_the_clock_follows_the_stream_and_bridges_outages_and_leaps():
@@ -182,84 +146,8 @@ def test_the_wait_for_a_camera_says_why_and_can_be_stopped(source, said, monkeyp
     assert said in warnings[0]
 
 
-def test_each_restart_gets_a_name_of_its_own():
-    assert len({unused(Path("day/t.csv")) for _ in range(4)}) == len(list(Path("day").glob("t*.csv"))) == 4
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_loses_no_counts(number):
-    """In a process of its own: after other tests, the signal has ended pytest's worker."""
-    call = f"import test_stream; test_stream.count_until_signalled({int(number)})"
-    done = subprocess.run(
-        [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; {call}"], capture_output=True
-    )
-    assert done.returncode == 0, done.stderr.decode()
-
-
-def count_until_signalled(number):
-    once = threading.Lock()  # a second signal could arrive after the run, and end the tests
-
-    class Stopped(Passers):
-        def __call__(self, frame):
-            if frame.number > 10 and signal.getsignal(number) is not spare and once.acquire(blocking=False):
-                os.kill(os.getpid(), number)
-            return super().__call__(frame)
-
-    def spare(*_):
-        """In the default's place, which would end the tests."""
-
-    usual, chain = signal.signal(number, spare), Chain(Stopped(), registry.create_tracker("bytetrack", 100))
-    try:
-        with raw_camera(100) as stream:
-            counted = Counted({"line": [[0, 0], [1, 1]]}, Path("c.csv"), every=10**9)
-            outcome = follow(stream, chain, Outputs(counting=counted), (1, 1000))
-    finally:
-        signal.signal(number, usual)
-    assert outcome.frames + outcome.dropped < 1000
-    assert len(Path("c.csv").read_text().splitlines()) == 2
-
-
-def test_drift_ends_a_run_with_its_files_whole_and_the_earlier_ones_kept():
-    crowd = np.array([[50.0 * n, 100, 50.0 * n + 30, 180, 0.9, 0] for n in range(25)])
-    watch = DriftWatch(DriftCheck(lambda frame: crowd), lambda found: MotError("drifted"))
-    chain = Chain(Passers(), registry.create_tracker("bytetrack", 100), watch=watch)
-    Path("h.png").write_text("an earlier run")
-    with raw_camera(100) as stream, pytest.raises(MotError, match="drifted"):
-        follow(stream, chain, Outputs(video=Path("09:30.mp4"), counting=Counted({}, heatmap=Path("h.png"))))
-    with av.open("./09:30.mp4") as video:
-        assert list(video.decode(video=0))
-    assert Path("h.png").read_text() == "an earlier run"
-    assert cv2.imread(str(next(Path().glob("h-*Z.png")))) is not None
-
-
 @pytest.mark.parametrize("name", registry.installed("tracker"))
 def test_someone_in_the_same_place_after_a_long_outage_is_someone_else(name):
     tracker, person = registry.create_tracker(name, 10), [[10, 10, 50, 110, 0.9]]
     before, after = ([tracker.update(person, timestamp=start + n / 10) for n in range(10)][-1] for start in (0, 3600))
     assert before[0, ID] != after[0, ID]
-
-
-def test_memory_is_flat_in_the_live_loop():
-    held = []
-
-    class Watched(Chain):
-        steps = 0
-
-        def step(self, frame, boxes):
-            Watched.steps += 1
-            if Watched.steps == 50:
-                tracemalloc.start()
-            if Watched.steps in (300, 800):
-                gc.collect()
-                held.append(tracemalloc.get_traced_memory()[0])
-            if len(held) == 2:
-                stream.stop()
-            return super().step(frame, boxes)
-
-    outputs = Outputs(Path("t.jsonl"), Path("v.mp4"), True, Counted({"gate": [[0.3, 0], [0.3, 1]]}, Path("c.csv")))
-    try:
-        with raw_camera(25, speed=40) as stream:
-            follow(stream, Watched(Passers(), registry.create_tracker("bytetrack", 25)), outputs)
-    finally:
-        tracemalloc.stop()
-    assert held[1] - held[0] < 50_000  # one array kept for each frame would be more

@@ -42,7 +42,7 @@ def test_another_tracker_costs_no_inference_and_gives_what_a_fresh_run_gives(yol
     fresh = mot_cli.track(**clip, tracker="ocsort")
     monkeypatch.setenv("MOT_CACHE_DIR", "other")
     mot_cli.track(**clip, tracker="bytetrack")
-    monkeypatch.setattr("mot_cli.steps.detector._detect", None)
+    monkeypatch.setattr("mot_cli.steps.detections._run", None)
     np.testing.assert_allclose(table(mot_cli.track(**clip, tracker="ocsort")).rows, fresh_rows(fresh), atol=0.01)
 
 
@@ -117,7 +117,7 @@ def test_an_unknown_class_is_refused(yolox, pets):
 def test_bench_times_the_tiles_that_the_pipe_ran_with(yolox, pets, monkeypatch):
     calls = []
     monkeypatch.setattr("mot_cli.stages.bench._in_own_process", timing.measure)
-    monkeypatch.setattr("mot_cli.runtime.pipeline.in_tiles", lambda run, frame, n: calls.append(n) or run(frame))
+    monkeypatch.setattr("mot_cli.runtime.detection.in_tiles", lambda run, frame, n: calls.append(n) or run(frame))
     mot_cli.bench({"version": 1, "tiles": 2}, source=pets, model=yolox, frames="1:2", engine="onnxruntime")
     assert calls == [2] * 5  # one to warm up, and each frame alone and overlapped
 

@@ -8,8 +8,8 @@ import mot_cli
 from mot_cli.core.errors import MotError
 from mot_cli.models.importing import import_onnx
 from mot_cli.models.lossless import rewritten
+from mot_cli.runtime.detection import FrameDetector
 from mot_cli.runtime.drift import Comparison, DriftCheck, DriftWatch, compare
-from mot_cli.runtime.pipeline import FrameDetector
 
 
 def people(count, score=0.9, kind=0):

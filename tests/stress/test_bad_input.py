@@ -21,7 +21,7 @@ from mot_cli.workspace import config
 
 KERNEL = """
 import resource, sys
-from mot_cli.tracking.compiled import kernel
+from mot_cli.core.compiled import kernel
 @kernel
 def twice(x):
     return 2 * x

@@ -10,7 +10,8 @@ import pytest
 
 import mot_cli
 from mot_cli.contracts import registry
-from mot_cli.core.model import Model
+from mot_cli.core.detection_settings import SETTINGS, DetectionKeywords
+from mot_cli.core.model import Model, Preprocess
 from mot_cli.core.options import declared
 from mot_cli.stages.compress import compress
 from mot_cli.training.plan import Plan
@@ -22,7 +23,7 @@ LEARN = {"model": "a.mot", "data": "seq", "classes": "person"}
 LEARNING = {"model": "b.mot", "classes": "head", "data": "other", "frames": "1:2"}
 SEE = {"model": "a.mot", "source": "seq", "classes": "person"}
 SEEING = {"model": "b.mot", "source": "other", "classes": "head", "frames": "1:2", "fps": 5, "tiles": 2}
-SEEING |= {"engine": "openvino", "corrupt": "noise=0.1"}
+SEEING |= {"engine": "openvino", "size": 320, "allow_drift": True, "corrupt": "noise=0.1"}
 GIVEN = {"source": "seq", "detections": "det.txt"}
 
 # By step: the stage, its usual arguments, another value for each argument, and the files that it reads.
@@ -70,7 +71,7 @@ STEPS = {
         mot_cli.deploy,
         SEE | {"classes": "person,head", "target": "cpu", "output": "bundle"},
         {"model": "b.mot", "source": "other", "classes": "head", "tiles": 2, "target": "ncs2"}
-        | {"tracker": "ocsort", "binder": "iou"},
+        | {"tracker": "ocsort", "binder": "iou", "size": 320, "blur": True, "certificate": "det.txt"},
         ["seq/img1/3.png"],
     ),
 }
@@ -91,7 +92,7 @@ class Reached(Exception):
 def saved_model(name, **changes):
     """The digest of a model that is never run."""
     usual = {"detector": "starter", "graphs": {"main": name.encode()}, "classes": ("person", "head")}
-    return Cache().put(Model(preprocess=mot_cli.model.Preprocess(64, 64), **usual | changes).to_bytes())
+    return Cache().put(Model(preprocess=Preprocess(64, 64), **usual | changes).to_bytes())
 
 
 @pytest.fixture
@@ -154,10 +155,11 @@ def test_every_argument_and_input_file_is_in_the_key(key, step):
 
 
 def test_the_table_has_every_argument():
-    elsewhere = {"record", "records", "context", "given", "output", "crops", "allow_drift", "name"}
+    elsewhere = {"record", "records", "context", "given", "output", "crops", "settings", "name"}
     for step in "detect", "deploy", "bind":
         stage, _, others, _ = STEPS[step]
         assert inspect.signature(stage).parameters.keys() - elsewhere - {"classes", "video", "blur"} <= others.keys()
+    assert SETTINGS.keys() == DetectionKeywords.__annotations__.keys() <= SEEING.keys()
     assert inspect.signature(compress).parameters.keys() - elsewhere <= STEPS["quantize"][2].keys()
 
 

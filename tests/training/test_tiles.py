@@ -1,10 +1,9 @@
-from types import SimpleNamespace
-
 import cv2
 import numpy as np
 import pytest
 
-from mot_cli.runtime.tiles import Tile, in_tiles
+from mot_cli.media.frames import Picture
+from mot_cli.runtime.tiles import in_tiles
 
 
 def blobs(frame):
@@ -22,6 +21,6 @@ def test_every_object_is_found_once_and_whole(count):
     image = np.zeros((600, 1000, 3), np.uint8)
     for x1, y1, x2, y2 in wanted:
         image[y1:y2, x1:x2] = 255
-    frame = Tile(SimpleNamespace(number=1, timestamp=None), image)
+    frame = Picture(1, None, image)
     assert len(blobs(frame)) == 1
     assert sorted(map(tuple, in_tiles(blobs, frame, count)[:, :4])) == sorted(wanted)

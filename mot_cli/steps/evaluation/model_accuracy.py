@@ -1,6 +1,6 @@
 """`eval --data`: a model's average precision on labelled footage or images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,8 @@ from ...workspace.cache import Result
 from ...workspace.context import Context
 from .. import models
 from ..clips import Clip
-from ..detector import run_detector
+from ..detections import detect_clip
+from ..detector import DetectorChoice
 from ..training_data import model_for
 from .conditions import with_scoring
 from .results import Score, combine, table
@@ -30,7 +31,7 @@ def score_model(
     classes: str | Sequence[str] | None,
     span: Span,
     min_height: float,
-    tiles: int | None,
+    settings: Mapping[str, object],
     corruption: Corruption,
     context: Context,
 ) -> Record:
@@ -39,27 +40,30 @@ def score_model(
     if not (paths := context.setting("data", data)):
         raise MotError("a model is scored on labelled data: add --data with a sequence or a data set")
     kept = models.set_classes(models.load(digest, context), classes, record, context)
-    scores = [_score(digest, kept, Path(path), span, min_height, tiles, corruption, record, context) for path in paths]
+    chosen = context.detection(
+        {**settings, "allow_drift": True}, record
+    )  # the score is of this model, not its original
+    detector = DetectorChoice.of(digest, kept, chosen, record, context)
+    scores = [_score(detector, Path(path), span, min_height, corruption, record, context) for path in paths]
     if len({score.name for score in scores}) < len(scores):
         scores = [replace(score, name=str(path)) for score, path in zip(scores, paths, strict=True)]
     total = scores[0] if len(scores) == 1 else combine("MEAN", "data", scores)
     summarise(table(scores if len(scores) == 1 else [*scores, total]))
-    flags = {"data": [str(Path(path).absolute()) for path in paths], "tiles": tiles, "min_height": min_height}
+    flags = {"data": [str(Path(path).absolute()) for path in paths], **settings, "min_height": min_height}
     scored = advance(record, model=digest, classes=list(kept), metrics=total.for_record())
     return with_scoring(scored, record, flags | corruption.fields, span)
 
 
 def _score(
-    digest: str,
-    classes: tuple[str, ...],
+    detector: DetectorChoice,
     path: Path,
     span: Span,
     min_height: float,
-    tiles: int | None,
     corruption: Corruption,
     record: Record | None,
     context: Context,
 ) -> Score:
+    digest, classes = detector.model, detector.classes
     if not path.exists():
         raise MotError(f"{path}: no such sequence or data set")
     if (labels := labelled(path, classes, "val")) is None:
@@ -67,17 +71,17 @@ def _score(
     levels = list(wider.level_files(labels).values())
     location = locate(path) if labels.images is None else Location(path.absolute(), images=tuple(labels.images))
     clip = Clip(location, span, None, context.cache.content(location.files), corruption)
-    detected = run_detector(digest, clip, classes, None, True, record, context, tiles=tiles)
-    first, last = detected.fields["frames"]
+    detected = detect_clip(detector, clip, record, context)
+    first, last = detected.record["frames"]
 
     def compute() -> Result:
         from ...datasets.measure import level_precisions_of, precision_of
 
-        detections = context.table(detected.fields["detections"])
+        detections = context.table(detected.record["detections"])
         arguments = detections, labels, range(first, last + 1), min_height
         return {"metrics": precision_of(*arguments) | level_precisions_of(*arguments)}
 
-    key = {"detections": detected.fields["detections"], "labels": Data(location, span, labels).labels_digest()}
+    key = {"detections": detected.record["detections"], "labels": Data(location, span, labels).labels_digest()}
     if levels:
         key["levels"] = [context.cache.content(levels), [image.stem for image in location.images]]
     metrics = context.step("precision", key | {"min_height": float(min_height)}, compute)["metrics"]

@@ -1,0 +1,161 @@
+"""A table as a file of chunks, written as a run goes and read a chunk at a time.
+
+The file starts with a line of JSON that has the classes, size and frame rate. Each chunk has its length and CRC-32, a
+line of JSON, and its arrays. A column of decimals with few digits is kept as compressed integers, and nothing is lost.
+"""
+
+import io
+import json
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import FRAME, Boxes, TrackRows
+from .errors import MotError
+from .table import CHUNK_FRAMES, Basis, Table, TableBuilder
+
+VERSION = 2
+_PREFIX = struct.Struct("<QI")
+_SCALES = (1, 100, 10_000)
+
+
+class ChunkWriter:
+    """Adds frames or tables to a file. A chunk of frames ends at a number that CHUNK_FRAMES divides."""
+
+    def __init__(self, path: Path, classes: tuple[str, ...], size: tuple[int, int] | None, fps: float | None) -> None:
+        self.path, self._frames = path, TableBuilder(classes, size, fps)
+        self._header = json.dumps({"version": VERSION, "classes": classes, "size": size, "fps": fps}).encode() + b"\n"
+        self._started = False
+
+    def resume(self) -> Iterator[Table]:
+        """The whole chunks that an earlier run left in the file. What follows them is cut off."""
+        if not self.path.is_file():
+            return
+        with self.path.open("r+b") as stream:
+            if stream.readline() != self._header:
+                return
+            self._started, end = True, stream.tell()
+            for chunk in _chunks(stream, self._frames.table()):
+                if chunk.last % CHUNK_FRAMES:
+                    break
+                end = stream.tell()
+                yield chunk
+            stream.truncate(end)
+
+    def add(self, number: int, timestamp: float | None, rows: TrackRows, basis: Basis = Basis.ORIGINAL) -> None:
+        self._before(number)
+        self._frames.add(number, timestamp, rows, basis)
+
+    def add_boxes(self, number: int, timestamp: float | None, boxes: Boxes, basis: Basis = Basis.ORIGINAL) -> None:
+        self._before(number)
+        self._frames.add_boxes(number, timestamp, boxes, basis)
+
+    def add_table(self, table: Table) -> None:
+        payload = _packed(table)
+        self._write(_PREFIX.pack(len(payload), zlib.crc32(payload)) + payload)
+
+    def flush(self) -> None:
+        """Write the frames that have been added."""
+        if self._frames:
+            self.add_table(self._frames.table())
+            self._frames.clear()
+
+    def _before(self, number: int) -> None:
+        # A chunk is written only once a frame follows it, so that a run which goes on from there has one to read.
+        if not self._started:
+            self._write(b"")
+        elif number % CHUNK_FRAMES == 1:
+            self.flush()
+
+    def _write(self, data: bytes) -> None:
+        try:
+            with self.path.open("ab" if self._started else "wb") as stream:
+                stream.write(data if self._started else self._header + data)
+        except OSError as error:
+            error.filename = error.filename or str(self.path.parent)
+            raise
+        self._started = True
+
+
+def write_chunks(tables: Iterable[Table], path: Path) -> None:
+    """Each of some successive tables as a chunk."""
+    writer = None
+    for table in tables:
+        writer = writer or ChunkWriter(path, table.classes, table.size, table.fps)
+        writer.add_table(table)
+
+
+def read_chunks(stream: IO[bytes]) -> Iterator[Table]:
+    """The successive tables in a file of chunks, or the one that `Table.to_bytes` made."""
+    if stream.read(1) != b"{":
+        raise MotError("the record's detections or tracks name another kind of object; rerun the stage that made it")
+    header = json.loads(b"{" + stream.readline())
+    if header["version"] > VERSION:
+        raise MotError(f"the cached boxes have format {header['version']}, and this release reads {VERSION}")
+    size = tuple(header["size"]) if header["size"] else None
+    empty = Table(np.empty((0, FRAME + 1)), tuple(header["classes"]), 1, 0, size, header["fps"])
+    if header["version"] == VERSION:
+        yield from _chunks(stream, empty)
+        return
+    rows = np.load(stream)
+    times, vectors, basis = (np.load(stream) if header.get(name) else None for name in ("timed", "embedded", "based"))
+    yield replace(
+        empty, rows=rows, first=header["first"], last=header["last"], timestamps=times, embeddings=vectors, basis=basis
+    )
+
+
+def _chunks(stream: IO[bytes], empty: Table) -> Iterator[Table]:
+    start, end = stream.tell(), stream.seek(0, io.SEEK_END)
+    stream.seek(start)
+    while len(prefix := stream.read(_PREFIX.size)) == _PREFIX.size:
+        length, checksum = _PREFIX.unpack(prefix)
+        if not 0 < length <= end - stream.tell() or zlib.crc32(payload := stream.read(length)) != checksum:
+            return
+        yield _unpacked(io.BytesIO(payload), empty)
+
+
+def _packed(table: Table) -> bytes:
+    columns = [_packed_column(column) for column in np.ascontiguousarray(table.rows.T)]
+    extras = {name: getattr(table, name) for name in ("timestamps", "embeddings", "basis")}
+    extras = {name: array for name, array in extras.items() if array is not None}
+    layout = {"first": table.first, "last": table.last, "rows": len(table.rows), "extras": list(extras)}
+    stream = io.BytesIO()
+    stream.write(json.dumps(layout | {"columns": [(scale, len(data)) for scale, data in columns]}).encode() + b"\n")
+    stream.writelines(data for _, data in columns)
+    for array in extras.values():
+        np.save(stream, array)
+    return stream.getvalue()
+
+
+def _packed_column(column: NDArray[np.float64]) -> tuple[int, bytes]:
+    """The factor that makes it whole, and its bytes; 0 if none does."""
+    for scale in _SCALES if np.abs(column).max(initial=0) < 2**31 else ():
+        if (np.rint(column[:16] * scale) / scale != column[:16]).any():
+            continue
+        whole = np.rint(column * scale)
+        if np.abs(whole).max(initial=0) < 2**31 and (whole / scale == column).all():
+            # Sorted by significance, the bytes make long runs, which zlib's fastest strategy finds.
+            planes = np.ascontiguousarray(whole.astype("<i4").view(np.uint8).reshape(-1, 4).T)
+            packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+            return scale, packer.compress(planes.tobytes()) + packer.flush()
+    return 0, column.astype("<f8").tobytes()
+
+
+def _unpacked(stream: io.BytesIO, empty: Table) -> Table:
+    layout = json.loads(stream.readline())
+    rows = np.empty((layout["rows"], FRAME + 1))
+    for index, (scale, length) in enumerate(layout["columns"]):
+        data = stream.read(length)
+        if scale:
+            planes = np.frombuffer(zlib.decompress(data), np.uint8).reshape(4, -1)
+            rows[:, index] = np.stack(list(planes), axis=1).view("<i4")[:, 0] / scale
+        else:
+            rows[:, index] = np.frombuffer(data, "<f8")
+    extras = {name: np.load(stream) for name in layout["extras"]}
+    return replace(empty, rows=rows, first=layout["first"], last=layout["last"], **extras)
