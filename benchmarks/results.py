@@ -39,6 +39,7 @@ class Section:
 SECTIONS = {
     "pipeline": Section("pipeline.py uncompressed compressed pipe", 7, peers=True, leave_out="selftest"),
     "commands": Section("everything.py", 7),
+    "long-recording": Section("long_recording.py", 6),
     "association": Section("association.py", 2, peers=True),
     "accuracy": Section("accuracy.py --cross-validate", 2),
     "binding": Section("binding.py", 3, leave_out="simulated embeddings|other heads|other trackers|coco-person"),
