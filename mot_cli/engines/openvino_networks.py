@@ -18,6 +18,7 @@ from ..core.arrays import Tensor
 from ..core.files import PREFIX, cache_home, digest_of, read_sealed, write_sealed
 from ..core.machine import engine_versions, processor
 from .batching import in_chunks
+from .openvino_core import openvino_core
 from .openvino_ir import holds_ir, read_with_ir
 from .saturation import openvino_saturates
 
@@ -100,13 +101,11 @@ def _settings(graph: bytes) -> Settings:
 
 @lru_cache(maxsize=1)  # a graph is timed, checked and then run
 def _network(graph: bytes, place: Path) -> Network:
-    import openvino
-
     settings = _settings(graph)
     if saved := _saved(place):
         shape, batched, exported = saved
         return Network(_imported(exported, settings), settings, place, shape, batched)
-    core = openvino.Core()
+    core = openvino_core()
     model = read_with_ir(graph) if holds_ir(graph) else core.read_model(graph)
     sizes = model.input(0).get_partial_shape()
     shape, batched = tuple(max(size.get_min_length(), 1) for size in sizes), sizes.is_dynamic
@@ -126,6 +125,4 @@ def _saved(place: Path) -> Saved | None:
 
 
 def _imported(exported: bytes, settings: Settings) -> "openvino.CompiledModel":
-    import openvino
-
-    return openvino.Core().import_model(exported, "CPU", settings)
+    return openvino_core().import_model(exported, "CPU", settings)

@@ -7,6 +7,8 @@ from functools import cache
 
 import numpy as np
 
+from .openvino_core import openvino_core
+
 CHANNELS = 16
 LARGEST_INPUT, LARGEST_WEIGHT = 255, 127
 
@@ -24,7 +26,7 @@ def openvino_saturates() -> bool:
     levels = ops.constant(np.full((CHANNELS, CHANNELS, 1, 1), LARGEST_WEIGHT, np.int8))
     weights = ops.multiply(ops.convert(levels, np.float32), np.float32(1 / LARGEST_WEIGHT))
     model = openvino.Model([ops.convolution(rounded, weights, [1, 1], [0, 0], [0, 0], [1, 1])], [source])
-    compiled = openvino.Core().compile_model(
+    compiled = openvino_core().compile_model(
         model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     )
     return not np.allclose(compiled(image)[0], CHANNELS * LARGEST_INPUT, rtol=0.01)
