@@ -92,6 +92,17 @@ def test_an_export_gives_paddles_boxes_then_prunes_and_deploys(ppyoloe, mot):
     subprocess.run(["bundle/selftest"], check=True)
 
 
+def test_a_program_keeps_its_handler_of_sigterm_when_paddle_runs(ppyoloe):
+    program = f"""
+import signal, mot_cli
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+mot_cli.detect(model={str(ppyoloe)!r}, source={frames(3)!r}, engine="paddle")
+signal.raise_signal(signal.SIGTERM)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "handled\n"), done.stderr
+
+
 def test_a_head_of_no_family_keeps_its_own_decoding(ppyoloe, capsys):
     folder = shutil.copytree(ppyoloe, Path("changed"))
     program = folder / "model.json"

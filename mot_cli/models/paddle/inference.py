@@ -1,5 +1,8 @@
 """Paddle Inference as an engine, for a program that ends in decoded boxes and scores."""
 
+import ctypes
+import signal
+import sys
 import tempfile
 import threading
 import warnings
@@ -15,6 +18,8 @@ from ...core.extras import require_extra
 
 IMAGE = "image"
 _LOADING = threading.Lock()  # Paddle keeps its programs' types in one shared table
+_TAKEN_BY_PADDLE = (signal.SIGTERM, signal.SIGSEGV, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGBUS)
+_SIGACTION_BYTES = 256  # more than the C structure takes on any system
 
 
 def companions(width: int, height: int) -> dict[str, np.ndarray]:
@@ -23,12 +28,25 @@ def companions(width: int, height: int) -> dict[str, np.ndarray]:
 
 
 def load_paddle() -> ModuleType:
-    require_extra("paddle", "a Paddle export")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about tools for compiling extensions
-        import paddle
+    """Import Paddle, and give the program its signal handlers back.
 
-    paddle.disable_signal_handler()  # it would answer a termination with a stack dump
+    Paddle's own would answer SIGTERM with a stack dump, and `disable_signal_handler` leaves none at all. The C
+    library is called because Python sets handlers only in the main thread, and engines are made in others.
+    """
+    require_extra("paddle", "a Paddle export")
+    sigaction = ctypes.CDLL(None).sigaction
+    with _LOADING, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about tools for compiling extensions
+        if loaded := sys.modules.get("paddle"):
+            return loaded
+        usual = {number: ctypes.create_string_buffer(_SIGACTION_BYTES) for number in _TAKEN_BY_PADDLE}
+        for number, action in usual.items():
+            sigaction(number, None, action)
+        try:
+            import paddle
+        finally:
+            for number, action in usual.items():
+                sigaction(number, action, None)
     return paddle
 
 
