@@ -12,7 +12,7 @@ from ..core.arrays import BOX_CLASS, BOX_SCORE, Boxes
 from ..core.terminal import warn
 from ..media.frames import Frame
 from ..tracking.overlap import overlaps
-from .pipeline import FrameDetector
+from .detection import FrameDetector
 
 SURE, SEEN = 0.5, 0.2
 MIN_SCORE_SHARE = 0.5  # the other model must give a sure box this share of its score: trackers drop weak boxes
