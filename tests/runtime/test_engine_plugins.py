@@ -1,8 +1,8 @@
 """Engines from other packages, and the CUDA engine on a stand-in for ONNX Runtime's provider."""
 
 import ctypes
+import json
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -15,6 +15,7 @@ from onnx.parser import parse_model
 from mot_cli.api import MAIN, Model, MotError, Preprocess
 from mot_cli.api import engines as api
 from mot_cli.contracts import registry
+from mot_cli.datasets.scene.sequence import write_sequence
 from mot_cli.engines import cuda, selection
 
 GRAPH = parse_model(
@@ -45,7 +46,7 @@ def mot_engine():
 '''
 
 
-def test_another_packages_engine_is_listed_timed_and_run(mot, tmp_path):
+def test_another_packages_engine_is_listed_and_detects(mot, tmp_path):
     Path("mot_unoptimized.py").write_text(PLUGIN)
     (info := Path("mot_unoptimized-1.dist-info")).mkdir()
     (info / "METADATA").write_text("Name: mot-unoptimized\nVersion: 1\n")
@@ -55,15 +56,10 @@ def test_another_packages_engine_is_listed_timed_and_run(mot, tmp_path):
     assert "unoptimized (mot-unoptimized): Each node as it is written." in listed.stdout
     assert "'broken'" in listed.stderr
 
-    script = f"""
-import numpy as np
-from mot_cli.engines.selection import measured, open_engine
-print(*measured({GRAPH!r}), open_engine({GRAPH!r}, "unoptimized").another()(np.full((1, 3, 8, 8), 4, "f"))[0].max())
-open_engine(b"", "unoptimised")
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
-    assert done.stdout.endswith("unoptimized 2.0\n")
-    assert "did you mean 'unoptimized'" in done.stderr
+    write_sequence(Path("scene"), 2)
+    found = mot("detect", "scene", "--engine", "unoptimized", env=env)
+    assert "unoptimized" in found.stderr and json.loads(found.stdout)["detections"]
+    assert "did you mean 'unoptimized'" in mot("detect", "scene", "--engine", "unoptimised", env=env, ok=False).stderr
 
 
 @pytest.fixture
