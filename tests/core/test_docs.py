@@ -27,6 +27,12 @@ def test_the_readme_links_every_page():
     assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(re.findall(r"docs/[\w-]+\.md", PAGES[0].read_text()))
 
 
+def test_the_pages_that_messages_name_exist():
+    sources = [path.read_text("utf-8") for name in ("mot_cli", "plugins") for path in (ROOT / name).rglob("*.py")]
+    named = set(re.findall(r"[Ss]ee (docs/[\w-]+\.md)", "".join(sources)))
+    assert named and named <= {f"docs/{page.name}" for page in PAGES[1:]}
+
+
 def test_the_command_reference_is_current():
     script = runpy.run_path(ROOT / "docs/write_commands.py")
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run python docs/write_commands.py"
