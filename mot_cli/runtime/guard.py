@@ -20,7 +20,7 @@ from ..core.table import CHUNK_FRAMES, Basis
 from ..core.terminal import warn
 from ..media.frames import Frame
 from .changes import Backoff, Movement, Thumbnail
-from .drift import MAX_DISPUTED, Comparison, compare
+from .drift import Comparison, compare
 from .held import Again, HeldFrame, Stretch
 
 SAMPLES_A_SECOND, MIN_SAMPLE_STEP = 3, 2
@@ -28,7 +28,7 @@ LOOK_EVERY = 100  # frames
 JUDGING_LOOKS = 3
 SPARE_SAMPLES = 6
 # A look adds at most 1 to the doubt, so no two looks can make the original take over.
-MAX_DOUBT = 2.1
+MAX_DISPUTED, MAX_DOUBT = 0.25, 2.1
 # Doubt outlasts a few empty looks, so that people who each pass too quickly to be judged are judged together.
 EMPTY_LOOK_RELIEF, EMPTY_FOLLOW_UPS = 0.15, 2
 # To get its place back, the compressed model must do better than it needed to keep it, and for longer.

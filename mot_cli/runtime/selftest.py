@@ -185,6 +185,7 @@ def _tracker(bundle: Bundle) -> Iterator[str]:
 def _binder(bundle: Bundle) -> Iterator[str]:
     stored, detections = _stored(bundle), _detections(bundle)
     binder = bundle.binder(detections.classes, detections.fps or ASSUMED_FPS)
+    assert binder, "this check runs only for a bundle that has one"
     tracks = replace(detections, rows=stored["tracks"], embeddings=None)
     yield _same(rebind(binder, tracks, detections), stored["bound"], "input")
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from mot_cli.core.errors import MotError
-from mot_cli.core.table import Basis
+from mot_cli.core.table import CHUNK_FRAMES, Basis
 from mot_cli.media.frames import Frame
-from mot_cli.runtime.guard import CHUNK_FRAMES, LOOK_EVERY, MAX_MESSAGES, Found, Guard
+from mot_cli.runtime.guard import LOOK_EVERY, MAX_MESSAGES, Found, Guard
 
 FPS = 10
 ROOM = np.tile(np.linspace(60, 200, 160).astype(np.uint8)[:, None], (120, 1, 3))
