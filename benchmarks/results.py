@@ -43,7 +43,7 @@ SECTIONS = {
     "association": Section("association.py", 2, peers=True),
     "accuracy": Section("accuracy.py --cross-validate", 2),
     "binding": Section("binding.py", 3, leave_out="simulated embeddings|other heads|other trackers|coco-person"),
-    "counting": Section("counting.py", 1, leave_out="crossings of"),
+    "counting": Section("counting.py", 1),
     "blur": Section("blur.py", 1),
     "imports": Section("imports.py", 3),
     "altered-imports": Section("altered_imports.py", 6),
