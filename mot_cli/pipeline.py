@@ -105,7 +105,7 @@ class Pipeline:
         (result,) = self._loop.step(frame)
         self._last = frame
         if self._sinks:
-            self._sinks.write(result)
+            self._sinks.write(result, lent=True)
         return result
 
     @property
@@ -138,7 +138,7 @@ class Pipeline:
         last = self._last
         before = None if last is None else (last.number - 1) / self.fps if last.timestamp is None else last.timestamp
         if timestamp is None and last and last.timestamp is not None:
-            timestamp = last.timestamp + 1 / self.fps
+            timestamp = last.timestamp + 1 / (self._loop.fps if self._loop else self.fps)
         elif timestamp is None and not (last or self._rate_known):
             warn(f"the frame rate is unknown, so {self.fps:g} is assumed; give fps, or a timestamp with each picture")
         elif timestamp is not None:
@@ -159,6 +159,7 @@ class Pipeline:
     def _start(self, first: Picture) -> runtime.Pipeline:
         with self._context.cache.in_use():
             loop = self._choice.pipeline(first, self.fps, False, self._context)
+        loop.rate_after = None if self._rate_known else 2
         self._sinks = Sinks(self._outputs, self.classes, self.fps, "pipeline", loop.paired)
         loop.counter = self._sinks.counting
         if self._request and not loop.counter:

@@ -16,13 +16,15 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import FRAME, Boxes, TrackRows
+from .arrays import DETECTION, FRAME, ID, SCORE, X1, X2, Y1, Y2, Boxes, TrackRows
 from .errors import MotError
 from .table import CHUNK_FRAMES, Basis, Table, TableBuilder
 
 VERSION = 2
 _PREFIX = struct.Struct("<QI")
-_SCALES = (1, 100, 10_000)
+_SCALES, _LARGEST = (1, 100, 10_000), 2**29
+# Differences are smaller than the values: a box's far sides from its near ones, and these columns from the row before.
+_SIDES, _ORDERED = {X2: X1, Y2: Y1}, (ID, SCORE, DETECTION, FRAME)
 
 
 class ChunkWriter:
@@ -121,7 +123,22 @@ def _chunks(stream: IO[bytes], empty: Table) -> Iterator[Table]:
 
 
 def _packed(table: Table) -> bytes:
-    columns = [_packed_column(column) for column in np.ascontiguousarray(table.rows.T)]
+    whole = [_as_whole(column) for column in np.ascontiguousarray(table.rows.T)]
+    columns = []
+    for index, (scale, values) in enumerate(whole):
+        if not scale:
+            columns.append((scale, values.astype("<f8").tobytes()))
+            continue
+        if index in _SIDES and whole[_SIDES[index]][0] == scale:
+            values = values - whole[_SIDES[index]][1]
+        elif index in _ORDERED:
+            values = np.diff(values, prepend=0)
+        # With the sign in the lowest bit and the bytes sorted by significance, zlib's fastest strategy finds long runs.
+        folded = (2 * np.abs(values) - (values < 0)).astype("<u4")
+        packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+        planes = folded.view(np.uint8).reshape(-1, 4).T
+        packed = [packer.compress(plane.tobytes()) + packer.flush(zlib.Z_BLOCK) for plane in planes]
+        columns.append((scale, b"".join([*packed, packer.flush()])))
     extras = {name: getattr(table, name) for name in ("timestamps", "embeddings", "basis")}
     extras = {name: array for name, array in extras.items() if array is not None}
     layout = {"first": table.first, "last": table.last, "rows": len(table.rows), "extras": list(extras)}
@@ -133,29 +150,32 @@ def _packed(table: Table) -> bytes:
     return stream.getvalue()
 
 
-def _packed_column(column: NDArray[np.float64]) -> tuple[int, bytes]:
-    """The factor that makes it whole, and its bytes; 0 if none does."""
-    for scale in _SCALES if np.abs(column).max(initial=0) < 2**31 else ():
-        if (np.rint(column[:16] * scale) / scale != column[:16]).any():
-            continue
-        whole = np.rint(column * scale)
-        if np.abs(whole).max(initial=0) < 2**31 and (whole / scale == column).all():
-            # Sorted by significance, the bytes make long runs, which zlib's fastest strategy finds.
-            planes = np.ascontiguousarray(whole.astype("<i4").view(np.uint8).reshape(-1, 4).T)
-            packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
-            return scale, packer.compress(planes.tobytes()) + packer.flush()
-    return 0, column.astype("<f8").tobytes()
+def _as_whole(column: NDArray[np.float64]) -> tuple[int, NDArray[np.float64]]:
+    """The factor that makes it whole numbers, and those; 0 and the column itself if there is none."""
+    for scale in _SCALES:
+        fits = np.abs(column).max(initial=0) < _LARGEST / scale
+        if fits and (np.rint(column[:16] * scale) / scale == column[:16]).all():  # a quick look first
+            whole = np.rint(column * scale)
+            if (whole / scale == column).all():
+                return scale, whole
+    return 0, column
 
 
 def _unpacked(stream: io.BytesIO, empty: Table) -> Table:
     layout = json.loads(stream.readline())
-    rows = np.empty((layout["rows"], FRAME + 1))
+    scales, columns = [scale for scale, _ in layout["columns"]], np.empty((FRAME + 1, layout["rows"]))
     for index, (scale, length) in enumerate(layout["columns"]):
         data = stream.read(length)
-        if scale:
-            planes = np.frombuffer(zlib.decompress(data), np.uint8).reshape(4, -1)
-            rows[:, index] = np.stack(list(planes), axis=1).view("<i4")[:, 0] / scale
-        else:
-            rows[:, index] = np.frombuffer(data, "<f8")
+        if not scale:
+            columns[index] = np.frombuffer(data, "<f8")
+            continue
+        planes = np.frombuffer(zlib.decompress(data), np.uint8).reshape(4, -1)
+        folded = np.stack(list(planes), axis=1).view("<i4")[:, 0]
+        columns[index] = (folded >> 1) ^ -(folded & 1)
+        if index in _SIDES and scales[_SIDES[index]] == scale:
+            columns[index] += columns[_SIDES[index]]
+        elif index in _ORDERED:
+            columns[index] = np.cumsum(columns[index])
+    rows = np.ascontiguousarray(columns.T) / np.maximum(scales, 1)
     extras = {name: np.load(stream) for name in layout["extras"]}
     return replace(empty, rows=rows, first=layout["first"], last=layout["last"], **extras)

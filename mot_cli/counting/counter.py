@@ -97,6 +97,10 @@ class Counter:
         self._frame[0] = offset, basis, len(tracks), len(boxes)
         return self._take(self._frame, rows, boxes, size)
 
+    def set_rate(self, fps: float) -> None:
+        """For a source whose frame rate shows only in its timestamps."""
+        self.period = self._scene[state.PERIOD] = 1 / fps
+
     def update_table(self, tracks: Table, detections: Table | None = None) -> list[Event]:
         """What `update` gives for each of a table's frames."""
         assert tracks.size, "zones are shares of the picture"

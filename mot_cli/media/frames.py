@@ -95,9 +95,6 @@ class Picture(Frame):
     def image(self) -> Image:
         return self._image
 
-    def copy(self) -> "Picture":
-        return Picture(self.number, self.timestamp, self._image.copy(), self.utc)
-
 
 class ImageFile(Frame):
     """Read by whichever thread first needs it. Without a `size` it keeps its own."""

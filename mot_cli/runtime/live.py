@@ -15,7 +15,7 @@ from ..core.terminal import say
 from ..core.threads import MAX_WORKERS
 from ..media.stream import Stream
 from .outputs import Outputs
-from .pipeline import Pipeline
+from .pipeline import TIMED_FRAMES, Pipeline
 from .sinks import Sinks
 
 
@@ -39,7 +39,15 @@ def follow(stream: Stream, pipeline: Pipeline, outputs: Outputs, span: Span = WH
     If `outputs` asks for counts, the pipeline is given the counter that writes them.
     """
     outcome, workers = Outcome(stream.size), min(cores(), MAX_WORKERS)
+    stops: list[bool] = []
     room = threading.Semaphore(workers + 1)  # a frame that waited in the pipeline would be old when its turn came
+
+    def stop() -> None:
+        stops.append(True)
+        stream.stop()
+
+    def hurried() -> bool:
+        return bool(stops)
 
     def idle() -> None:
         if pipeline.counter:
@@ -48,11 +56,12 @@ def follow(stream: Stream, pipeline: Pipeline, outputs: Outputs, span: Span = WH
 
     _warm_up(stream, pipeline, outputs)
     with (
-        on_stop(stream.stop),  # outermost, so that a second Ctrl-C does not cut the closing short
-        closing(Sinks(outputs, pipeline.classes, stream.fps, stream.name, pipeline.paired)) as sinks,
+        on_stop(stop),  # outermost, so that a second Ctrl-C does not cut the closing short
+        closing(Sinks(outputs, pipeline.classes, stream.fps, stream.name, pipeline.paired, hurried)) as sinks,
         closing(pipeline.run(stream.frames(room, span), idle=idle, workers=workers)) as results,
     ):
         pipeline.counter = sinks.counting
+        pipeline.rate_after = TIMED_FRAMES // 2
         say("{}: {}x{} at {:.3g} frames/s; Ctrl-C ends the run".format(stream.name, *stream.size, stream.fps))
         start = latest = time.monotonic()
         try:
@@ -60,8 +69,7 @@ def follow(stream: Stream, pipeline: Pipeline, outputs: Outputs, span: Span = WH
                 sinks.write(result)
                 outcome.frames, latest = outcome.frames + 1, time.monotonic()
                 room.release()
-                if sinks.abandoned:
-                    raise BrokenPipeError
+                sinks.check_wanted()
         finally:
             stream.stop()
             if pipeline.counter:

@@ -1,8 +1,11 @@
 """The one frame loop: pictures in; detections, tracks and events out."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_low
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
     from ..media.sources import Source
     from ..tracking.binder import Binder
     from ..tracking.tracker import Tracker
+
+TIMED_FRAMES, RATE_SLACK = 16, 1.15
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +145,9 @@ class Pipeline:
         self.tracker, self.binder, self.counter, self.motion = tracker, binder, counter, motion or {}
         self.rounds = rounds
         """Whether tracks are rounded as a model's boxes are. Those from a file may be in any unit, and are not."""
+        self.rate_after: int | None = None
+        """If the stated frame rate may be wrong, the number of frames after which their timestamps give it."""
+        self._times: deque[float] = deque(maxlen=TIMED_FRAMES)
 
     @property
     def paired(self) -> tuple[int, int] | None:
@@ -183,8 +191,10 @@ class Pipeline:
     def _follow(self, found: Found) -> Result:
         frame, boxes, time = found.frame, found.boxes, found.frame.timestamp
         rows, events, vectors = np.empty((0, FRAME)), [], embeddings_of(boxes)
+        if self.rate_after and time is not None:
+            self._learn_rate(time, self.rate_after)
         if self.tracker:
-            image = frame.image() if self.tracker.needs_pixels and found.basis != Basis.LOST else None
+            image = frame.image() if self.tracker.needs_pixels and not isinstance(frame, Missing) else None
             motion = self.motion.get(frame.number)
             seen = boxes[:, :BOX_COLUMNS]
             rows = self.tracker.update(seen, timestamp=time, frame=image, embeddings=vectors, motion=motion)
@@ -195,6 +205,15 @@ class Pipeline:
             offset = (frame.number - 1) / self.fps if time is None else time
             events = self.counter.update(rows, boxes, frame.size, offset, frame.utc, found.basis)
         return Result(frame, boxes, rows, events, found.basis, self.classes)
+
+    def _learn_rate(self, time: float, after: int) -> None:
+        """Else the waits between a slow source's frames would pass for outages. The median leaves real ones out."""
+        self._times.append(time)
+        step = median_low(b - a for a, b in pairwise(self._times)) if len(self._times) >= after else 0
+        if step > 0 and not 1 / RATE_SLACK < step * self.fps < RATE_SLACK:
+            self.fps = 1 / step
+            for part in filter(None, (self.tracker, self.binder, self.counter)):
+                part.set_rate(self.fps)
 
 
 def _between(before: Frame, after: Frame, fps: float) -> Iterator[Missing]:

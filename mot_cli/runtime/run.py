@@ -142,6 +142,7 @@ def _recorded(bundle: Bundle, location: Location, fps: float | None, span: Span,
             if writer:
                 writer.write(tracks.rows)
         opened.close()
+        sys.stdout.flush()  # so that a reader that has gone is noticed here, and not at the exit
 
         if outputs.counting:
             from ..counting.recording import Recording

@@ -34,8 +34,16 @@ class Sinks:
     """Opens what `outputs` asks for. Give `counting` to the pipeline, and each of its results to `write`."""
 
     def __init__(
-        self, outputs: Outputs, classes: Sequence[str], fps: float, name: str, paired: tuple[int, int] | None
+        self,
+        outputs: Outputs,
+        classes: Sequence[str],
+        fps: float,
+        name: str,
+        paired: tuple[int, int] | None,
+        hurried: Callable[[], bool] = lambda: False,
     ) -> None:
+        """`hurried` says whether the run has been told to stop, and so must not wait long for a file at its end."""
+        self._hurried = hurried
         if outputs.blur:
             check_hides(classes)
         self.outputs, self.classes, self.fps, self.paired = outputs, tuple(classes), fps, paired
@@ -53,25 +61,30 @@ class Sinks:
         if outputs.video:
             self._video = _Output(outputs.video, self._claim, self._video_file, WAITING_PICTURES)
 
-    @property
-    def abandoned(self) -> bool:
-        """Whether the run only writes to a reader that has gone, as `head` does."""
-        return bool(self._rows and self._rows.ended and not (self._video or self.counting))
+    def check_wanted(self) -> None:
+        """Raise stdout's error if the run has no other output, as when its reader was `head`."""
+        if self._rows and self._rows.error and not (self._video or self.counting):
+            raise self._rows.error
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result, lent: bool = False) -> None:
+        """A result is `lent` if a program gets it too, which may change its arrays or fill its picture again."""
         frame = result.frame
+        if lent and (self._rows or self._video):
+            frame = Picture(frame.number, frame.timestamp, frame.image().copy(), frame.utc) if self._video else frame
+            result = replace(result, frame=frame, tracks=result.tracks.copy(), detections=result.detections.copy())
         self._size = frame.size
         if self._rows:  # its queue is long, and must not hold pictures
             self._rows.put(replace(result, frame=frame.without_pixels()))
-        if self._video:  # a program may fill its own array again, and must not find boxes drawn on it
-            self._video.put(replace(result, frame=frame.copy()) if isinstance(frame, Picture) else result)
         if self.counting and self.counting.wants_view:
             hidden = [detection_rows(result.detections)] if self.outputs.blur else []
             self.counting.add_view(veiled(frame.image(), self.classes, result.tracks, *hidden))
+        if self._video:  # last, since it draws on the picture
+            self._video.put(result)
 
     def close(self) -> None:
         for output in filter(None, (self._rows, self._video)):
-            output.close()
+            output.close(self._hurried)
+        self.check_wanted()
 
     def _claim(self, name: Path) -> Path:
         if name == STDOUT:
@@ -125,13 +138,15 @@ class _Output:
         room: int,
     ) -> None:
         self.name, self._claim, self._begin = name, claim, begin
-        self.ended = self._stalled = False
+        self.error: OSError | MotError | None = None
+        """What has ended it, if it is stdout."""
+        self._stalled = self._opened = False
         self._waiting: queue.Queue[Result | None] = queue.Queue(room)
         self._thread = threading.Thread(target=self._work, args=[claim(name)], daemon=True)
         self._thread.start()
 
-    def put(self, result: Result | None) -> None:
-        if self.ended:
+    def put(self, result: Result) -> None:
+        if not self._thread.is_alive():
             return
         try:
             self._waiting.put(result, timeout=0 if self._stalled else PATIENCE_SECONDS)
@@ -141,12 +156,19 @@ class _Output:
                 warn(f"{self.name} takes nothing more, and misses frames until it does; the run goes on")
             self._stalled = True
 
-    def close(self) -> None:
-        """Waits for as long as the file takes what is left."""
-        self.put(None)
-        left = None
-        while self._thread.is_alive() and left != (left := self._waiting.qsize()):
-            self._thread.join(PATIENCE_SECONDS)
+    def close(self, hurried: Callable[[], bool]) -> None:
+        """Waits until all is written. It gives up on a file that takes nothing if it is hurried, or has no reader."""
+        left, ending = None, False
+        while self._thread.is_alive():
+            with suppress(queue.Full):
+                if not ending:
+                    self._waiting.put(None, timeout=PATIENCE_SECONDS)
+                    ending = True
+            self._thread.join(PATIENCE_SECONDS if ending else 0)
+            stuck, left = left == self._waiting.qsize(), self._waiting.qsize()
+            if stuck and self._thread.is_alive() and (hurried() or not self._opened):
+                warn(f"{self.name} takes nothing more, so its last {left} frames are lost")
+                return
 
     def _work(self, path: Path | None) -> None:
         pause, due, failing = FIRST_PAUSE, 0.0, False
@@ -156,6 +178,7 @@ class _Output:
             try:
                 path = path or self._claim(self.name)
                 with self._begin(path) as write:
+                    self._opened = True
                     while result:
                         write(result)
                         if failing and time.monotonic() > due + FIRST_PAUSE:
@@ -165,6 +188,9 @@ class _Output:
                 return
             except (OSError, MotError) as error:
                 if path == STDOUT:
+                    if not isinstance(error, BrokenPipeError):
+                        warn(f"stdout takes no more rows: {one_line(error)}")
+                    self.error = error
                     break
                 if not failing:
                     warn(f"{self.name}: {one_line(error)}; the run goes on, and will try a new file")
@@ -174,7 +200,6 @@ class _Output:
                     if path and path.is_file() and not path.stat().st_size:
                         path.unlink()
                 path, failing, due, pause = None, True, time.monotonic() + pause, min(2 * pause, LONGEST_PAUSE)
-        self.ended = True
 
 
 def _drop_half_row(path: Path) -> None:

@@ -122,16 +122,24 @@ class TrackerChoice:
 
 def _with_pixels(tracker: "Tracker", found: "Table", clip: Clip, motions: "Mapping[int, Floats]") -> "Table":
     """The pipeline, with stored detections in the detector's place."""
-    from ..core.table import stack
-    from ..media.frames import Missing
+    import numpy as np
+
+    from ..core.table import Basis, stack
+    from ..media.frames import Frame, Missing
     from ..runtime.pipeline import Pipeline, Unguarded
+
+    def frames() -> Iterator[Frame]:
+        seen = np.flatnonzero(found.bases() != Basis.LOST) + found.first
+        pictures = source.frames((int(seen[0]), int(seen[-1]))) if len(seen) else iter(())
+        for index, basis in enumerate(found.bases()):
+            time = None if found.timestamps is None else float(found.timestamps[index])
+            yield Missing(found.first + index, time, source.size) if basis == Basis.LOST else next(pictures)
 
     source, rows = clip.open(), []
     stored = Unguarded(lambda frame: found.as_detected(frame.number))
     pipeline = Pipeline(stored, found.classes, source.fps, tracker, motion=motions, rounds=False)
-    before = Missing(found.first - 1, tracker.time, source.size)
     with progress(clip.location.name, found.last - found.first + 1) as step:
-        for result in pipeline.run(source.frames((found.first, found.last)), after=before):
+        for result in pipeline.run(frames()):
             rows.append((result.frame.number, result.tracks))
             step()
     return replace(found, rows=stack(rows), embeddings=None)

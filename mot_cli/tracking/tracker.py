@@ -51,6 +51,10 @@ class Clocked(Plugin):
         self._period = 1 / self.fps
         self._stamp = -math.inf
 
+    def set_rate(self, fps: float) -> None:
+        """For a source whose frame rate shows only in its timestamps."""
+        self.fps, self._period = fps, 1 / fps
+
     def _read_clock(self, timestamp: float) -> tuple[float, float]:
         try:
             now = float(timestamp)
@@ -206,6 +210,10 @@ class KernelTracker(Tracker):
         rows = self.advance(nobody, elapsed)
         self.scene[:] = before
         return rows
+
+    def set_rate(self, fps: float) -> None:
+        super().set_rate(fps)
+        self.scene[FPS] = fps
 
     def set_scene(self, elapsed: float) -> Floats:
         """Write this frame's ELAPSED and MOVED, and return its motion."""

@@ -70,7 +70,7 @@ class Context:
             ("record", (record or {}).get(name)),
             (variable, self._variables.get(variable) or None),
         ):
-            if value is not None and value != ():
+            if value is not None and not (isinstance(value, tuple) and not value):
                 if owner == "record" and name in ("source", "zones"):
                     self._check_camera(record or {})
                 return configuration.convert(name, value, owner)

@@ -97,6 +97,26 @@ def test_an_output_that_fails_or_blocks_ends_neither_the_run_nor_its_counts(name
         threading.Thread(target=Path(name).absolute().read_bytes, daemon=True).start()
 
 
+def test_a_slow_reader_gets_the_last_rows(monkeypatch):
+    def read():
+        with Path("t.txt").open() as pipe:
+            time.sleep(2)
+            lines.extend(pipe)
+
+    def crowd(frame):
+        return np.array([[x, y, x + 5, y + 5, 0.9, 0] for x in range(0, 60, 6) for y in range(0, 48, 6)])
+
+    monkeypatch.setattr("mot_cli.runtime.sinks.PATIENCE_SECONDS", 0.1)
+    os.mkfifo("t.txt")
+    lines, reader = [], threading.Thread(target=read, daemon=True)
+    reader.start()
+    with raw_camera(100) as stream:
+        pipeline = Pipeline(Unguarded(crowd), ["person"], 100, mot_cli.create_tracker("bytetrack", 100))
+        outcome = follow(stream, pipeline, Outputs(Path("t.txt")), (1, 60))
+    reader.join()
+    assert len({line.partition(",")[0] for line in lines}) >= outcome.frames - 1 > 20
+
+
 def test_rows_go_on_in_a_new_file_once_there_is_room(monkeypatch):
     def make_room(frame):
         if frame.number > 20:

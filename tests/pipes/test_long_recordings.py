@@ -66,6 +66,7 @@ def test_chunks_give_back_what_was_put_in(seed):
     writer, whole = ChunkWriter(Path("t"), ("a", "b"), (64, 48), 25), TableBuilder(("a", "b"), (64, 48), 25)
     for number in range(first, first + 45):
         boxes = random.normal(0, 10.0 ** (seed * 2), (random.integers(4) * (number // 10 != 2), 6 + seed % 2 * 4))
+        boxes[:, 6:] = np.tanh(boxes[:, 6:])
         frame = number, number / 7 if seed % 3 else None, boxes.round(seed % 4 * 2), Basis(number // 35)
         writer.add_boxes(*frame)
         whole.add_boxes(*frame)

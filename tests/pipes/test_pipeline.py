@@ -93,8 +93,9 @@ def test_files_are_written_and_the_programs_pictures_are_left_alone(images):
         for image in images[:10]:
             buffer[:] = image
             results.append(pipeline.update(buffer))
+            results[-1].tracks[:, :ID] *= 2
     assert (buffer == images[9]).all()
-    np.testing.assert_allclose(mot_cli.read_boxes("t.csv"), rows_of(results))
+    np.testing.assert_allclose(mot_cli.read_boxes("t.csv")[:, :ID] * 2, rows_of(results)[:, :ID])
     with av.open("v.mp4") as video:
         assert len(list(video.decode(video=0))) == 10
     assert "door" in Path("c.csv").read_text()
@@ -148,3 +149,13 @@ def test_a_bundle_that_counts_prints_no_boxes_and_counts_as_the_command_does(ima
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
     assert Path("theirs.csv").read_text() == Path("ours.csv").read_text()
     assert Path("theirs.jsonl").read_text() == Path("ours.jsonl").read_text() != ""
+
+
+@pytest.mark.parametrize("fps", [0.3, 2, np.float32(10)])
+def test_timestamps_alone_give_the_frame_rate(images, fps):
+    zones = {"room": [[0, 0], [1, 0], [1, 1], [0, 1]]}
+    stated, stamped = mot_cli.Pipeline(fps=fps, zones=zones), mot_cli.Pipeline(zones=zones)
+    for index, image in enumerate(images[:10]):
+        stated.update(image)
+        stamped.update(image, timestamp=index / fps)
+    assert stamped.counts["room"]["person"] == pytest.approx(stated.counts["room"]["person"], rel=0.05)
