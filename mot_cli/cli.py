@@ -5,7 +5,6 @@ import gc
 import os
 import sys
 from importlib import import_module
-from typing import Any
 
 import click
 
@@ -64,7 +63,9 @@ class Commands(click.Group):
             return None
         raise click.UsageError(str(unknown("command", cmd_name, self.list_commands(ctx))), ctx)
 
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
         if command and ctx.resilient_parsing:
             from .commands.completion import add_hints
@@ -72,7 +73,7 @@ class Commands(click.Group):
             add_hints(command)
         return name, command, rest
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except click.ClickException as error:  # it may quote a stream's address

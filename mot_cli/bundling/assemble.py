@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -15,7 +14,9 @@ from ..core.detection_settings import SHIPPED, DetectionSettings
 from ..core.errors import MotError
 from ..core.files import digest_file, digest_of
 from ..core.model import Model
+from ..core.options import Value
 from ..core.preprocess import to_tensor
+from ..core.records import Json
 from ..core.version import __version__
 from ..core.zones import Zones
 from ..runtime.bundle import CERTIFICATE, EXPECTED
@@ -31,7 +32,7 @@ UNIT = "mot@.service"
 class Contents:
     model: Model
     classes: Sequence[str]
-    plugins: Mapping[str, tuple[str, Mapping[str, Any]]]
+    plugins: Mapping[str, tuple[str, Mapping[str, Value]]]
     """The name and options of the detector, the tracker, any binder and the target, by kind."""
     offline: bool
     images: Sequence[Image]
@@ -56,7 +57,7 @@ def assemble(contents: Contents, target: Target, folder: Path) -> Built:
     needs = [*built.requirements, *(need for each in classes.values() for need in each.bundle_requirements)]
     (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in library.requirements(needs)))
 
-    manifest: dict[str, Any] = {"format": FORMAT, "mot": __version__, "model": digest_of(model.to_bytes())}
+    manifest: dict[str, Json] = {"format": FORMAT, "mot": __version__, "model": digest_of(model.to_bytes())}
     for kind, (name, values) in contents.plugins.items():
         manifest[kind] = library.describe(kind, name, classes[kind], values, folder)
     manifest |= {"classes": contents.classes, "offline": contents.offline, "blur": contents.blur}
@@ -71,8 +72,8 @@ def assemble(contents: Contents, target: Target, folder: Path) -> Built:
         (folder / name).write_text(templates.get_template(template).render(action=name, built=built))
         (folder / name).chmod(0o755)
     (folder / UNIT).write_text(templates.get_template(UNIT).render())
-    values = {"manifest": manifest, "model": model, "target_text": built.readme}
-    readme = templates.get_template("README.md").render(values, real_frames=expected.real)
+    fields = {"manifest": manifest, "model": model, "target_text": built.readme}
+    readme = templates.get_template("README.md").render(fields, real_frames=expected.real)
     (folder / "README.md").write_text(readme, "utf-8")
 
     files = sorted(path for path in folder.rglob("*") if path.is_file())

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from importlib.metadata import requires
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from typing import Any
 
 from ..contracts.plugin import Plugin
 from ..core.errors import MotError
+from ..core.options import Value
 from ..runtime.target import ARM_ONNXRUNTIME
 
 # `runtime` and the layers below it. import-linter holds that they import nothing else of mot's.
@@ -41,14 +41,16 @@ def requirements(needs: Iterable[str]) -> list[str]:
     return lines if "onnxruntime" in ranged else [*lines, arm]
 
 
-def describe(kind: str, name: str, plugin: type[Plugin], values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def describe(
+    kind: str, name: str, plugin: type[Plugin], values: Mapping[str, Value], folder: Path
+) -> dict[str, object]:
     """A plugin's entry in the manifest. A file that one of its options names is copied in."""
     inside = dict(values)
     for key, value in values.items():
         if isinstance(value, Path):
-            inside[key] = f"options/{kind}-{key}{value.suffix}"
+            inside[key] = copy = f"options/{kind}-{key}{value.suffix}"
             (folder / "options").mkdir(exist_ok=True)
-            shutil.copyfile(value, folder / inside[key])
+            shutil.copyfile(value, folder / copy)
     return {"name": name, "module": plugin.__module__, "class": plugin.__name__, "options": inside}
 
 

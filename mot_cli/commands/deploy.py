@@ -30,4 +30,4 @@ def command(context: Context, output: Path, no_stdin: bool, **flags: Any) -> Non
     first = deploy(records[0], output=output, context=context, **shared.given(flags))
     piping.send(first)
     for record in filter(None, records[1:]):
-        piping.send(record | {name: first[name] for name in ("target", "bundle")})
+        piping.send(record | {"target": first["target"], "bundle": first["bundle"]})

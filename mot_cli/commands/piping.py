@@ -6,7 +6,6 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import Any
 
 import click
 
@@ -85,7 +84,7 @@ def run_each(
     cameras: Sequence[Context] = (),
     jobs: int | None = None,
     scheduler: str | None = None,
-    **arguments: Any,
+    **arguments: object,
 ) -> None:
     """Run a stage for each record, and each source or camera."""
     groups = (list(items(record, sources, cameras)) for record in upstream)

@@ -16,6 +16,7 @@ from ..core.run_flags import RUN_FLAGS
 from ..workspace.context import Context
 from . import piping
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., None])
 PATH = click.Path(path_type=Path)
 
@@ -82,7 +83,7 @@ def with_context(function: Callable[..., None]) -> Callable[..., None]:
     """Add the options that every stage has, and pass them as a Context in the first argument."""
 
     @functools.wraps(function)
-    def wrapper(context: Context, cameras: Sequence[Context], **values: Any) -> None:
+    def wrapper(context: Context, cameras: Sequence[Context], **values: object) -> None:
         if cameras:
             raise click.UsageError("this command takes one --camera; only detect and track take several")
         function(context, **values)
@@ -126,7 +127,7 @@ def flag(field: Option) -> click.Option:
     return click.Option([name], metavar=metavar, help=text)
 
 
-def given(flags: dict[str, Any]) -> dict[str, Any]:
+def given(flags: dict[str, T]) -> dict[str, T]:
     return {name: value for name, value in flags.items() if value is not None}
 
 

@@ -21,7 +21,7 @@ from numba.core.runtime import rtsys
 
 from .terminal import say
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 _CORE = Path(__file__).parent
 # Any kernel may call into these.
 _SHARED = [
@@ -31,14 +31,14 @@ _SHARED = [
 ]
 # Left unset, fastmath is inherited from whichever caller is compiled first, and a kernel loses its checks for NaN.
 _DEFAULTS: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": False}
-_kept: dict[Callable[..., Any], bool] = {}  # every kernel, and whether its code can be saved
+_kept: dict[Callable[..., object], bool] = {}  # every kernel, and whether its code can be saved
 
 
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
-def kernel(**flags: Any) -> Callable[[F], F]: ...
-def kernel(function: Any = None, /, **flags: Any) -> Any:
+def kernel(**flags: object) -> Callable[[F], F]: ...
+def kernel(function: F | None = None, /, **flags: Any) -> F | Callable[[F], F]:
     """Compile a function on first use, once per install. It runs without the GIL; `flags` go to `numba.njit`.
 
     The cached code is keyed by the shared kernels' source and by every Python file beside the function's own.
@@ -64,7 +64,7 @@ def kernel(function: Any = None, /, **flags: Any) -> Any:
 class _SavedCode(FunctionCache):
     """Loads without the compiler, whose start takes a fifth of a second. Saved code needs only its symbols."""
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    def load_overload(self, sig: object, target_context: object) -> object:
         rtsys.initialize(target_context)
         import_module("numba.cpython.hashing")  # its import defines the symbols that sets and dictionaries use
         try:
@@ -74,7 +74,7 @@ class _SavedCode(FunctionCache):
                 self.flush()
             return None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
+    def save_overload(self, sig: object, data: object) -> None:
         with suppress(OSError, EOFError, pickle.UnpicklingError):  # on a full disk, it is compiled again next time
             super().save_overload(sig, data)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from .errors import MotError, unknown
 
@@ -33,7 +33,7 @@ class Corruption:
         return ",".join(f"{kind}={level:g}" for kind, level in self.levels) or CLEAN
 
     @property
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, object]:
         """For a record or a cache key."""
         return {"corrupt": dict(self.levels) or None, "corrupt_seed": self.seed or None}
 

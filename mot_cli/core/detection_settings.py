@@ -32,18 +32,22 @@ class DetectionSettings:
         return {name: None if value == SETTINGS[name].default else value for name, value in asdict(self).items()}
 
 
-class DetectionKeywords(TypedDict, total=False):
-    """The same, as an editor shows a function's keywords."""
+class ShippedKeywords(TypedDict, total=False):
+    """The same, as a record's fields and as an editor shows a function's keywords: those that go into a bundle."""
 
     tiles: int | None
     size: int | None
+
+
+class DetectionKeywords(ShippedKeywords, total=False):
+    """With those that belong to one machine or one run."""
+
     engine: str | None
     allow_drift: bool | None
 
 
 SETTINGS = declared(DetectionSettings)
-SHIPPED = tuple(name for name in SETTINGS if name not in ("engine", "allow_drift"))
-"""Those that go into a bundle. The others belong to one machine or one run."""
+SHIPPED = tuple(ShippedKeywords.__annotations__)
 
 
 def split_keywords(keywords: Mapping[str, object]) -> tuple[dict[str, object], dict[str, object]]:

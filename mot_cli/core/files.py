@@ -8,15 +8,33 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 from itertools import repeat
 from pathlib import Path
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import platformdirs
 
 from .errors import MotError
 
+
+class Use(Enum):
+    """What a stage does with the file or folder that a parameter names. `steps.stage` protects it accordingly."""
+
+    INPUT = auto()
+    MODEL = auto()  # of a folder, only the models in it are read
+    DATA = auto()  # it must be a recording, not a camera or a stream
+    OUTPUT = auto()
+    OUTPUT_OR_STDOUT = auto()
+
+
 Place: TypeAlias = str | os.PathLike[str]
+Input: TypeAlias = Annotated[Place, Use.INPUT]
+ModelInput: TypeAlias = Annotated[Place, Use.MODEL]
+DataInput: TypeAlias = Annotated[Place, Use.DATA]
+Output: TypeAlias = Annotated[Place, Use.OUTPUT]
+OutputOrStdout: TypeAlias = Annotated[Place, Use.OUTPUT_OR_STDOUT]
+
 STDOUT = Path("-")
 PREFIX = "sha256:"
 PARTIAL = ".partial-"  # starts the name of what is still being written

@@ -19,7 +19,7 @@ _WANTED = {bool: "true or false", int: "a whole number", float: "a number", str:
 
 
 def option(
-    default: Any,
+    default: Value,
     help: str,
     *,
     low: float | None = None,
@@ -47,13 +47,13 @@ class Option:
     name: str
     kind: type
     choices: tuple[str, ...]
-    default: Any
+    default: object
     help: str = ""
     low: float | None = None
     high: float | None = None
     search: tuple[float, float] | None = None
 
-    def convert(self, value: Any, owner: str) -> Any:
+    def convert(self, value: object, owner: str) -> Value:
         """Check a value from TOML or Python, or parse one from a flag or variable."""
         if value is None and self.default is None:
             return None
@@ -96,7 +96,7 @@ def declared(options: type) -> dict[str, Option]:
     return found
 
 
-def checked(options: type, values: Mapping[str, Any], owner: str) -> dict[str, Any]:
+def checked(options: type, values: Mapping[str, object], owner: str) -> dict[str, Value]:
     """Some of a plugin's options, each converted; `owner` is the plugin's name, for messages."""
     known = declared(options)
     converted = {}
@@ -108,11 +108,11 @@ def checked(options: type, values: Mapping[str, Any], owner: str) -> dict[str, A
     return converted
 
 
-def build(options: type[T], values: Mapping[str, Any], owner: str) -> T:
+def build(options: type[T], values: Mapping[str, object], owner: str) -> T:
     """An options dataclass filled from `values`."""
     return options(**checked(options, values, owner))
 
 
-def plain(values: Mapping[str, Any]) -> dict[str, Any]:
+def plain(values: Mapping[str, Value]) -> dict[str, Value]:
     """Checked options as JSON values that `build` takes back from any working folder."""
     return {name: str(value.resolve()) if isinstance(value, Path) else value for name, value in values.items()}

@@ -8,44 +8,113 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from types import UnionType
+from typing import Any, Literal, TypeAlias, TypedDict, cast, get_args, get_origin, is_typeddict
 
-from .detection_settings import SETTINGS
+from .detection_settings import DetectionKeywords
 from .errors import MotError
+from .options import Value
 from .terminal import say
+from .zones import Zones
 
-Record: TypeAlias = dict[str, Any]
+Json: TypeAlias = Any
+"""A free-form value, as `json` reads and writes it. A union of its kinds would make every reader test each level."""
+
+
+class Described(TypedDict):
+    """Footage or a data set that a model has learnt from."""
+
+    path: str
+    frames: list[int | None]
+    digest: str
+
+
+class Live(TypedDict):
+    """How a run on a camera or a stream went."""
+
+    size: Sequence[int]  # the picture's width and height
+    frames: int
+    dropped: int
+    reconnections: int
+    seconds: float
+    files: list[str]  # those that it wrote
+
+
+class Counted(TypedDict):
+    """What some counts rest on."""
+
+    by: Literal["original", "compressed", "both"]
+    reliable: bool
+    seconds: float
+
+
+class Record(DetectionKeywords, total=False):
+    """What a stage gives, and the next one takes. A field that does not apply is absent. `advance` changes it."""
+
+    version: int  # of this format
+    inputs: list[str]  # every file and folder that the pipe has read
+    options: dict[str, dict[str, Value]]  # those that were set, by plugin
+    metrics: dict[str, Json]  # `fps`, `drift`, and what eval and bench add
+    scoring: dict[str, Json]  # the flags of the eval that gave the metrics
+
+    model: str  # a digest in the cache, as `part_model`, `detections`, `tracks` and `unbound` are
+    part_model: str  # a second model, for heads or faces
+    classes: list[str]  # those that are kept
+    data: list[Described]  # what the model has learnt from
+    labels: bool  # whether it learnt from ground truth
+    max_drop: float  # the accuracy budget
+
+    source: str  # the footage, or a live source without its password
+    source_digest: str  # of the footage, so that a change to it shows
+    source_bytes: int  # how much of a growing file that digest covers
+    frames: list[Json]  # the first and the last frame; the last is None where a file of boxes does not tell
+    fps: float  # the source's frame rate
+    camera: str  # its name in mot.toml
+    certificate: str  # the file by which a stream's server is trusted
+    corrupt: dict[str, float]  # the level of each kind of damage that was done to the frames
+    corrupt_seed: int  # the seed of that damage
+    live: Live  # only for a camera or a stream
+
+    detections: str
+    detection_files: list[str]  # the files that they were read from
+    lowest_score: float  # weaker boxes were not kept
+    mixed_sizes: bool  # the pictures differ in size
+    tracks: str
+    unbound: str  # the tracks before binding
+    tracker: str  # a plugin's name, as `binder` and `target` are
+    binder: str
+    offline: bool  # gaps were filled and fragments linked afterwards
+    motion: str  # the file of camera motion that was read
+    blur: bool  # faces are hidden in all that later stages draw
+
+    zones: Zones  # the lines and areas to count at
+    counts: dict[str, dict[str, dict[str, Json]]]  # the totals by zone and class
+    counted: Counted
+
+    target: str
+    bundle: str  # its folder
+    selftest: dict[str, Json]  # the outcome of a bundle's test
+
+    index: int  # the record's place in a batch or a sweep, from 1
+    count: int  # how many records that has
+    sweep: dict[str, Json]  # the study, and the cell's place on each of its axes
+    error: str  # why this source or cell failed
+
+
+def _kind(hint: type) -> type | tuple[type, ...]:
+    """What `json` makes of a field of this type. A record holds no None."""
+    if get_origin(hint) is UnionType:
+        (hint,) = set(get_args(hint)) - {type(None)}
+    return (int, float) if hint is float else dict if is_typeddict(hint) else get_origin(hint) or hint
+
 
 VERSION = 1
 PATIENCE_SECONDS = 10
 MAX_LINE_BYTES = 1 << 20
 AXES = ("detector", "compressor", "corrupt", "tracker")  # of a sweep
 
-_KINDS: dict[type | tuple[type, ...], tuple[str, ...]] = {
-    str: (
-        "model",
-        "source",
-        "source_digest",
-        "detections",
-        "tracks",
-        "unbound",
-        "tracker",
-        "binder",
-        "part_model",
-        "bundle",
-        "target",
-        "motion",
-        "error",
-        "camera",
-        "certificate",
-    ),
-    list: ("classes", "data", "frames", "inputs", "detection_files"),
-    dict: ("metrics", "options", "corrupt", "live", "sweep", "zones", "counts", "counted", "scoring"),
-    bool: ("labels", "offline", "blur", "mixed_sizes"),
-    int: ("index", "count", "corrupt_seed", "source_bytes"),
-    (int, float): ("fps", "max_drop", "lowest_score"),
-}
-_DATA_FIELDS = {"path", "frames", "digest"}
+_KINDS = {name: _kind(hint) for name, hint in Record.__annotations__.items()}
+_DATA_FIELDS = Described.__required_keys__
 _OF_A_SOURCE = (
     "source_digest",
     "source_bytes",
@@ -68,20 +137,20 @@ _OUTDATES = {
 }
 
 
-def advance(record: Mapping[str, Any] | None, **fields: Any) -> Record:
+def advance(record: Record | None, **fields: object) -> Record:
     """The record with these fields set (or removed, by None), less what their change outdates."""
-    old = record or {}
+    old: Mapping[str, object] = record or {}
     stale = {name for field, value in fields.items() if value != old.get(field) for name in _OUTDATES.get(field, ())}
     new = {"version": VERSION, **{name: old[name] for name in old if name not in stale}, **fields}
-    return {name: value for name, value in new.items() if value is not None}
+    return cast(Record, {name: value for name, value in new.items() if value is not None})
 
 
-def speed_and_drift(record: Mapping[str, Any]) -> dict[str, Any]:
+def speed_and_drift(record: Record) -> dict[str, Json]:
     """The metrics that were measured while detecting, and that new tracks do not outdate."""
     return {name: value for name, value in record.get("metrics", {}).items() if name in ("fps", "drift", "frames_by")}
 
 
-def has_end(record: Mapping[str, Any]) -> bool:
+def has_end(record: Record) -> bool:
     """Whether it says which frame was the last to be looked at. A text file of boxes does not tell."""
     return record.get("frames", [None])[-1] is not None
 
@@ -95,7 +164,7 @@ def check_none_failed(failed: Sequence[Record]) -> None:
         raise MotError(f"{share} failed; the first is {name}: {first['error']}")
 
 
-def cell_name(record: Mapping[str, Any]) -> str:
+def cell_name(record: Record) -> str:
     """A sweep's cell, by its place on each axis."""
     return ", ".join(str(record["sweep"][axis]) for axis in AXES if axis in record.get("sweep", ()))
 
@@ -169,12 +238,8 @@ def _checked(line: bytes, where: str) -> Record:
         raise MotError(f"{where}: not a mot record (one JSON object a line); to ignore stdin, add --no-stdin")
     if record["version"] != VERSION:
         raise MotError(f"{where}: the record has version {record['version']}, and this release reads {VERSION}")
-    for kind, names in _KINDS.items():
-        for name in names:
-            if name in record and not isinstance(record[name], kind):
-                raise MotError(f"{where}: the record's {name!r} cannot be {record[name]!r}")
-    for name in SETTINGS.keys() & record.keys():
-        if not isinstance(record[name], SETTINGS[name].kind):
+    for name, kind in _KINDS.items():
+        if name in record and not isinstance(record[name], kind):
             raise MotError(f"{where}: the record's {name!r} cannot be {record[name]!r}")
     sound = {
         "data": all(isinstance(item, dict) and item.keys() >= _DATA_FIELDS for item in record.get("data", ())),
@@ -186,4 +251,4 @@ def _checked(line: bytes, where: str) -> Record:
         raise MotError(f"{where}: the record's {name!r} cannot be {record[name]!r}")
     if ("index" in record) != ("count" in record):
         raise MotError(f"{where}: a record of a batch needs both 'index' and 'count'")
-    return record
+    return cast(Record, record)

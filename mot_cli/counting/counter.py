@@ -11,12 +11,13 @@ import numpy as np
 from ..core.arrays import BOX_CLASS, BOX_COLUMNS, FRAME, Boxes, TrackRows
 from ..core.classes import PARTS
 from ..core.errors import MotError
+from ..core.records import Counted
 from ..core.table import Basis, Table, boxes_of
 from ..core.zones import Zones, check_outlines
 from . import state
 from .clock import UtcClock
 from .events import Event, Kind
-from .intervals import EVERY_SECONDS, Counted, Counts, Interval, directions
+from .intervals import EVERY_SECONDS, Counts, Interval, directions
 from .paths import MAX_STRAYS, MAX_TRACE, follow
 from .state import END, EVENTS, NOW, SECONDS, SETTLED, START, Floats
 

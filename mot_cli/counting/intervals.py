@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypedDict
+from typing import TypeAlias
 
 import numpy as np
 
+from ..core.records import Counted
 from ..core.table import Basis
 from ..core.zones import Zones
 from .state import BACKWARD, DWELL, ENTRIES, EXITS, FORWARD, LONGEST, MAXIMA, PEAK, PRESENCE, Floats
@@ -15,14 +16,6 @@ EVERY_SECONDS = 60.0
 Figures: TypeAlias = dict[str, float]
 Counts: TypeAlias = dict[str, dict[str, Figures]]
 """Figures by zone and class, as a record holds them."""
-
-
-class Counted(TypedDict):
-    """What some counts rest on."""
-
-    by: Literal["original", "compressed", "both"]
-    reliable: bool
-    seconds: float
 
 
 @dataclass(frozen=True)

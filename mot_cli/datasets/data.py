@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 from ..core.errors import MotError
 from ..core.files import digest_of, expanded
+from ..core.records import Described
 from ..core.spans import Span
 from ..formats.sequence import read_sequence
 from ..media.location import Location, images_in, locate
@@ -16,12 +17,6 @@ if TYPE_CHECKING:
     from . import Labels
 
 _ANNOTATION_SUFFIXES = (".json", ".txt", ".yaml", ".yml")
-
-
-class Described(TypedDict):
-    path: str
-    frames: list[int | None]
-    digest: str
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """The sums behind the tracking metrics. Those of several sequences add up to their combined result."""
 
 from dataclasses import astuple, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ..core.records import Json
 
 ALPHAS = np.arange(0.05, 0.99, 0.05)
 """The overlaps that HOTA is averaged over."""
@@ -61,7 +62,7 @@ class Counts:
         return vars(self) | {"hota": self.hota.tolist()}
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Counts":
+    def from_json(cls, values: dict[str, Json]) -> "Counts":
         return replace(cls(**values), hota=np.array(values["hota"]))
 
 
@@ -90,5 +91,5 @@ class PairCounts:
         return vars(self) | {"matches": self.matches.tolist()}
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "PairCounts":
+    def from_json(cls, values: dict[str, Json]) -> "PairCounts":
         return cls(values["truth"], values["found"], np.array(values["matches"]))

@@ -1,10 +1,9 @@
 """CLEAR and identity metrics as the motmetrics toolkit counts them."""
 
-from typing import Any
-
 import motmetrics
 import numpy as np
 
+from ..core.records import Json
 from ..tracking.overlap import Floats
 from .kernels import TRACK, TRUTH
 from .sums import Counts
@@ -39,6 +38,6 @@ def score_with_motmetrics(scorer: Scorer, rows: Floats) -> Counts:
         distances[cells] = 1 - close.ious[in_pairs]
         accumulator.update(truth.ids[objects], tracks.ids[guesses], distances, frameid=int(frame))
     summary = motmetrics.metrics.create().compute(accumulator, metrics=[*_FIELDS.values(), "motp"]).iloc[0]
-    counts: dict[str, Any] = {ours: int(summary[theirs]) for ours, theirs in _FIELDS.items()}
+    counts: dict[str, Json] = {ours: int(summary[theirs]) for ours, theirs in _FIELDS.items()}
     overlap = counts["matches"] * (1 - float(summary["motp"])) if counts["matches"] else 0.0
     return Counts(**counts, overlap=overlap)

@@ -126,7 +126,7 @@ def _call(
     stage: Stage, item: Item, outputs: Outputs, taken: set[Path], arguments: Mapping[str, object], context: Context
 ) -> Callable[[], Record]:
     if item.record and "error" in item.record:
-        return partial(dict, item.record)
+        return item.record.copy
     own: dict[str, object] = {name: item.output(path, SUFFIXES[name], taken) for name, path in outputs.items()}
     if isinstance(item.source, Path) and "prefer_listed" in inspect.signature(stage).parameters:
         own["prefer_listed"] = True  # it was not named, but found in a folder of sequences

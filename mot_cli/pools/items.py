@@ -21,7 +21,7 @@ class Item:
     record: Record | None
     source: Path | str | None
     """Text if the user named it, and a Path if it was found in a folder of sequences."""
-    place: dict[str, int]
+    place: Record
     """Its `index` and `count`; empty outside a batch."""
     camera: Context | None = None
     """In a batch of cameras, the settings of its own, which give the source."""
@@ -66,7 +66,7 @@ def items(record: Record | None, sources: Sequence[str], cameras: Sequence[Conte
     for source in sources:
         folders = [] if is_live(source) else sequence_folders(Path(source))
         found += [source] if folders in ([], [Path(source)]) else folders
-    place: dict[str, int] = {name: record[name] for name in ("index", "count") if record and name in record}
+    place: Record = {"index": record["index"], "count": record["count"]} if record and "index" in record else {}
     if not cameras and (not found or (len(found) == 1 and Path(found[0]) == Path(sources[0]))):
         yield Item(record, found[0] if found else None, place)
         return

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from ..compression.budget import BUDGET_WITH_LABELS, BUDGET_WITHOUT
 from ..contracts import registry
@@ -14,7 +13,7 @@ from ..core.detection_settings import SETTINGS
 from ..core.errors import MotError
 from ..core.files import digest_file
 from ..core.options import declared
-from ..core.records import Record
+from ..core.records import Json, Record
 from ..steps import models
 from ..steps.evaluation.conditions import is_scored, scoring_of, uncorrupted
 from ..workspace.context import Context
@@ -51,7 +50,7 @@ class Origins:
                 commands.insert(0, self._stage(history, at, record))
             except (Unknown, MotError):
                 break
-            if not (digest := history.stages[at].get("parent")):
+            if not (digest := history.stages[at].get("parent", "")):
                 return commands, None
         start = self.name_or_digest(digest, record)
         if commands:
@@ -100,7 +99,7 @@ class Origins:
             return [name, file, *_flags({"format": history.detector if unclear else descriptions})]
         if not stage["model"] or "data" not in stage or len({str(item["frames"]) for item in stage["data"]}) != 1:
             raise Unknown
-        known = {item["digest"]: item["path"] for item in record.get("data", ())}
+        known: dict[str | None, str | None] = {item["digest"]: item["path"] for item in record.get("data", ())}
         known[record.get("source_digest")] = record.get("source")
         flags = {
             "classes": ",".join(models.load(stage["model"], self.context).classes),
@@ -203,16 +202,16 @@ def _run(record: Record, origins: Origins, corrupt: str | None) -> Words:
     return [*words, *_flags(flags), *_sets(options)]
 
 
-def _evals(record: Record, scoring: Mapping[str, Any], earlier: Sequence[str]) -> Iterator[Words]:
+def _evals(record: Record, scoring: Mapping[str, Json], earlier: Sequence[str]) -> Iterator[Words]:
     flags = uncorrupted(scoring)
-    flags |= {"frames": _span(flags.get("frames"))} | _classes(record if "data" in scoring else scoring)
+    flags |= {"frames": _span(scoring.get("frames"))} | _classes(record if "data" in scoring else scoring)
     fields = scoring if "data" in scoring else record
     for at, corrupt in enumerate([*earlier, str(parse_corruption(fields.get("corrupt")))]):
         again = corrupt != CLEAN if "data" in scoring else at > 0
         yield ["eval", *_flags(flags | ({"corrupt": corrupt, "seed": fields.get("corrupt_seed")} if again else {}))]
 
 
-def _used_labels(stage: Mapping[str, Any]) -> bool:
+def _used_labels(stage: Mapping[str, Json]) -> bool:
     return any("AP50" in scores for scores in stage.get("accuracy", {}).values())
 
 
@@ -230,7 +229,7 @@ def _sets(options: Mapping[str, Mapping[str, object]]) -> Words:
     return _flags({"set": [f"{name}={value}" for name, value in pairs if value is not None]})
 
 
-def _classes(fields: Mapping[str, Any]) -> dict[str, object]:
+def _classes(fields: Mapping[str, Json]) -> dict[str, object]:
     return {"classes": ",".join(map(str, fields.get("classes", ())))}
 
 

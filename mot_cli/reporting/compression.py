@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
 from ..core.model import Model
+from ..core.records import Json
 from ..steps import models
 from ..workspace.cache import Result
 from ..workspace.context import Context
@@ -31,7 +31,7 @@ class History:
 
     digest: str
     detector: str
-    stages: Sequence[Mapping[str, Any]]
+    stages: Sequence[Mapping[str, Json]]
     """As `show` gives them."""
     original: Mapping[str, int] | None
     """The size of the model that was compressed."""

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeGuard
+from typing import TypeAlias, TypeGuard
 
+from ..core.records import Json
 from .charts import Chart
 
 MEASURED, SIMULATED, ESTIMATED = "measured", "simulated", "estimated"
@@ -86,7 +87,7 @@ class Moment:
     pictures: Sequence[Picture]
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Moment":
+    def from_dict(cls, fields: dict[str, Json]) -> "Moment":
         """The inverse of `asdict`."""
         drawn = [each | {"outlines": [Outline(**box) for box in each["outlines"]]} for each in fields["pictures"]]
         return cls(fields["caption"], [Picture(**each) for each in drawn])

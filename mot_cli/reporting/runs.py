@@ -4,11 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Any
 
 from ..core.corruption import Corruption, parse_corruption
 from ..core.detection_settings import SETTINGS
-from ..core.records import Record
+from ..core.records import Json, Record
 from ..steps.evaluation.conditions import corruption_of, scoring_of, uncorrupted
 from .elements import numbers_in
 
@@ -41,7 +40,7 @@ class Run:
         return bool(self.record.get("sweep", {}).get("baseline"))
 
     @property
-    def scoring(self) -> dict[str, Any]:
+    def scoring(self) -> dict[str, Json]:
         return scoring_of(self.record)
 
     @property
@@ -100,7 +99,7 @@ def _labels(record: Record, model_names: Mapping[str, str]) -> dict[str, str]:
         sources = scoring.get("data") or [scoring.get("tracks") or record.get("source") or ""]
         options = record.get("options", {}).items()
         settings = [f"{plugin}.{name}={value}" for plugin, values in options for name, value in values.items()]
-        settings += [f"{name}={record[name]}" for name in ("offline", *SETTINGS, "fps") if name in record]
+        settings += [f"{name}={record.get(name)}" for name in ("offline", *SETTINGS, "fps") if name in record]
         labels = {
             "model": model_names.get(record.get("model", "")),
             "source": ", ".join(PurePath(str(source)).name for source in sources),

@@ -18,6 +18,7 @@ from ..core.detection_settings import KEPT_SCORE, DetectionSettings
 from ..core.errors import MotError
 from ..core.files import digest_file
 from ..core.model import Model
+from ..core.records import Json
 from ..engines.selection import REFERENCE, fastest_engines
 from ..media.sources import Source
 from ..tracking.binder import Binder
@@ -36,7 +37,7 @@ class Bundle:
             self.manifest = json.loads((folder / MANIFEST).read_bytes())
         except ValueError:
             raise MotError(f"{folder / MANIFEST} is damaged; copy the bundle again") from None
-        self.facts: Mapping[str, Any] = self.manifest["facts"]
+        self.facts: Mapping[str, Json] = self.manifest["facts"]
 
     def verify(self) -> None:
         """Refuse files that are not those that were deployed."""
@@ -106,7 +107,7 @@ class Bundle:
         """None if the bundle has none."""
         return self._make("binder", classes, fps) if "binder" in self.manifest else None
 
-    def _make(self, kind: str, *arguments: Any) -> Any:
+    def _make(self, kind: str, *arguments: object) -> Any:
         plugin, filled = self._plugin(kind)
         return plugin(filled, *arguments)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..core.detection_settings import DetectionKeywords
 from ..core.errors import MotError
-from ..core.files import Place
+from ..core.files import Input, ModelInput
 from ..core.machine import cores
 from ..core.records import Record, advance
 from ..core.spans import Frames
@@ -31,8 +31,8 @@ DEFAULT_FRAMES = 200
 def bench(
     record: Record | None = None,
     *,
-    source: Place | None = None,
-    model: Place | None = None,
+    source: Input | None = None,
+    model: ModelInput | None = None,
     classes: str | Sequence[str] | None = None,
     frames: Frames = None,
     tracker: str | None = None,
@@ -43,7 +43,7 @@ def bench(
     from ..engines.selection import engines_for
 
     context = context or Context()
-    learnt = ((record or {}).get("data") or [{}])[0].get("path")
+    learnt = next((item["path"] for item in (record or {}).get("data", ())), None)
     clip = require_clip(source or context.setting("source", None, record) or learnt, frames, None, record, context)
     digest = models.require(model, record, context, [clip])
     kept = models.classes_for(models.load(digest, context), classes, record, context)

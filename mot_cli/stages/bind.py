@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..contracts import registry
 from ..core.errors import MotError
-from ..core.files import Place
+from ..core.files import Input, Output, OutputOrStdout
 from ..core.records import Record, advance
 from ..steps.binder import BinderChoice
 from ..steps.box_files import read_tracks
@@ -21,13 +21,13 @@ from ..workspace.context import Context
 def bind(
     record: Record | None = None,
     *,
-    source: Place | None = None,
-    tracks: Place | Sequence[Place] | None = None,
+    source: Input | None = None,
+    tracks: Input | Sequence[Input] | None = None,
     classes: str | Sequence[str] | None = None,
     fps: float | None = None,
     binder: str | None = None,
-    output: Place | None = None,
-    video: Place | None = None,
+    output: OutputOrStdout | None = None,
+    video: Output | None = None,
     blur: bool = False,
     context: Context | None = None,
     **given: object,

@@ -2,16 +2,16 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from ..contracts import registry
 from ..contracts.compressor import Compressor, Int8Rules, Job, Verdict
 from ..core.errors import MotError
 from ..core.extras import has_extra, require_extra
-from ..core.files import Place
+from ..core.files import DataInput, ModelInput, Place
 from ..core.model import Model
 from ..core.records import Record, advance
 from ..core.spans import Frames
@@ -23,7 +23,40 @@ from ..workspace import fingerprint
 from ..workspace.cache import Result
 from ..workspace.context import Context
 
-P = ParamSpec("P")
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class CompressKeywords(TypedDict, total=False):
+    """Those of `compress`. With a plugin's options added, they are what an editor shows for its function."""
+
+    model: Place | None
+    classes: str | Sequence[str] | None
+    data: Place | Sequence[Place] | None
+    frames: Frames
+    labels: bool | None
+    max_drop: float | None
+    target: str | None
+    enforce: bool
+    context: Context | None
+
+
+class PruneKeywords(CompressKeywords, total=False):
+    speedup: float | None
+    ratio: float | None
+    ratios: Place | None
+    criterion: str
+    strategy: str
+    recovery: str
+    effort: float
+
+
+class QuantizeKeywords(CompressKeywords, total=False):
+    method: str
+    calibrator: str
+    correction: str | None
+    images: int
+    steps: int
 
 
 class Timings(TypedDict):
@@ -38,9 +71,9 @@ def compress(
     /,
     record: Record | None = None,
     *,
-    model: Place | None = None,
+    model: ModelInput | None = None,
     classes: str | Sequence[str] | None = None,
-    data: Place | Sequence[Place] | None = None,
+    data: DataInput | Sequence[DataInput] | None = None,
     frames: Frames = None,
     labels: bool | None = None,
     max_drop: float | None = None,
@@ -122,19 +155,14 @@ def compress(
     return advance(record, model=result["model"], **settings, **({"target": target} if target else {}))
 
 
-def _for_plugin(run: Callable[Concatenate[str, P], Record], name: str, summary: str) -> Callable[P, Record]:
-    """`compress` with its plugin chosen, in a form whose keywords an editor still sees."""
-
-    def function(*args: P.args, **kwargs: P.kwargs) -> Record:
-        return run(name, *args, **kwargs)
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{summary} The arguments are those of `compress`."
-    return function
+def prune(record: Record | None = None, **keywords: "Unpack[PruneKeywords]") -> Record:
+    """Make a model faster by removing channels. The arguments are those of `compress`."""
+    return compress("prune", record, **keywords)
 
 
-prune = _for_plugin(compress, "prune", "Make a model faster by removing channels.")
-quantize = _for_plugin(compress, "quantize", "Convert a model to INT8.")
+def quantize(record: Record | None = None, **keywords: "Unpack[QuantizeKeywords]") -> Record:
+    """Convert a model to INT8. The arguments are those of `compress`."""
+    return compress("quantize", record, **keywords)
 
 
 def create_compressor(name: str, values: Mapping[str, object]) -> Compressor:

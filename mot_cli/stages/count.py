@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import MotError
-from ..core.files import Place
+from ..core.files import Input, Output, OutputOrStdout
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
 from ..formats.overwrites import check_outputs
@@ -27,17 +27,17 @@ if TYPE_CHECKING:
 def count(
     record: Record | None = None,
     *,
-    source: Place | None = None,
-    tracks: Place | Sequence[Place] | None = None,
+    source: Input | None = None,
+    tracks: Input | Sequence[Input] | None = None,
     classes: str | Sequence[str] | None = None,
     fps: float | None = None,
     size: str | None = None,
     zones: ZonesGiven = None,
     every: float | None = None,
     start: str | datetime | None = None,
-    output: Place | None = None,
-    heatmap: Place | None = None,
-    events: Place | None = None,
+    output: Output | None = None,
+    heatmap: Output | None = None,
+    events: OutputOrStdout | None = None,
     context: Context | None = None,
 ) -> Record:
     """Count the record's tracks in the camera's zones. The totals go into the record's `counts`.

@@ -12,7 +12,7 @@ from ..bundling import archive
 from ..contracts import registry
 from ..core.detection_settings import SHIPPED, DetectionSettings
 from ..core.errors import MotError, unknown
-from ..core.files import Place, digest_file
+from ..core.files import Input, ModelInput, Output, digest_file
 from ..core.model import Model
 from ..core.options import Value, declared
 from ..core.records import Record, advance
@@ -68,15 +68,15 @@ class _Order:
 def deploy(
     record: Record | None = None,
     *,
-    output: Place,
+    output: Output,
     target: str | None = None,
-    model: Place | None = None,
+    model: ModelInput | None = None,
     classes: str | Sequence[str] | None = None,
-    source: Place | None = None,
+    source: Input | None = None,
     tracker: str | None = None,
     binder: str | None = None,
     blur: bool = False,
-    certificate: Place | None = None,
+    certificate: Input | None = None,
     context: Context | None = None,
     **given: object,
 ) -> Record:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..core.corruption import Corrupt
 from ..core.detection_settings import DetectionKeywords
-from ..core.files import Place
+from ..core.files import Input, ModelInput, Output, OutputOrStdout
 from ..core.records import Record, advance
 from ..core.spans import Frames
 from ..core.terminal import summarise
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 def detect(
     record: Record | None = None,
     *,
-    source: Place | None = None,
-    model: Place | None = None,
+    source: Input | None = None,
+    model: ModelInput | None = None,
     classes: str | Sequence[str] | None = None,
     frames: Frames = None,
     fps: float | None = None,
     corrupt: Corrupt = None,
-    output: Place | None = None,
-    crops: Place | None = None,
+    output: OutputOrStdout | None = None,
+    crops: Output | None = None,
     blur: bool = False,
     context: Context | None = None,
     **settings: "Unpack[DetectionKeywords]",

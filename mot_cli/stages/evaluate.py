@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Protocol
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol
 
 from ..core.corruption import Corrupt, Corruption, parse_corruption
-from ..core.detection_settings import SHIPPED
+from ..core.detection_settings import SHIPPED, ShippedKeywords
 from ..core.errors import MotError, unknown
 from ..core.extras import require_extra
-from ..core.files import Place
+from ..core.files import DataInput, Input, ModelInput
 from ..core.records import Record, advance, has_end, speed_and_drift
 from ..core.spans import MAX_FRAME_NUMBER, Frames, Span, parse_span
 from ..core.terminal import summarise, warn
@@ -25,6 +25,9 @@ from ..workspace.cache import Result
 from ..workspace.context import Context
 from .detect import detect
 from .track import track
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 P = ParamSpec("P")
 ENGINES = ("mot", "motmetrics")
@@ -45,19 +48,19 @@ class _Request:
 def evaluate_batch(
     records: Iterable[Record | None],
     *,
-    gt: Place | Sequence[Place] | None = None,
-    tracks: Place | None = None,
-    model: Place | None = None,
-    data: Place | Sequence[Place] | None = None,
+    gt: Input | Sequence[Input] | None = None,
+    tracks: Input | None = None,
+    model: ModelInput | None = None,
+    data: DataInput | Sequence[DataInput] | None = None,
     classes: str | Sequence[str] | None = None,
     frames: Frames = None,
     rules: str | None = None,
     engine: str = "mot",
     min_height: float = 0,
-    pairs: Place | bool = False,
+    pairs: Input | bool = False,
     corrupt: Corrupt = None,
     context: Context | None = None,
-    **settings: object,
+    **given_settings: "Unpack[ShippedKeywords]",
 ) -> list[Record]:
     """Each record with `metrics` added. The last of several sequences also gets `metrics["combined"]`.
 
@@ -77,7 +80,7 @@ def evaluate_batch(
         raise MotError("a model is scored on --data, which holds its labels; --gt, --rules and --engine are for tracks")
     if (model or data) and pairs:
         raise MotError("--pairs scores bound tracks, not a model; pipe in mot bind, or give --tracks")
-    settings = {name: value for name, value in settings.items() if value is not None}
+    settings = {name: value for name, value in given_settings.items() if value is not None}
     if strays := sorted(settings.keys() - set(SHIPPED)):
         raise unknown("keyword", strays[0], SHIPPED)
     if settings and not (model or data):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..core.errors import MotError
-from ..core.files import STDOUT, Place, write_bytes
+from ..core.files import STDOUT, Input, ModelInput, OutputOrStdout, Place, write_bytes
 from ..core.model import MAIN
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
@@ -21,9 +21,9 @@ from ..workspace.context import Context
 def export(
     record: Record | None = None,
     *,
-    output: Place,
-    model: Place | None = None,
-    tracks: Place | None = None,
+    output: OutputOrStdout,
+    model: ModelInput | None = None,
+    tracks: Input | None = None,
     class_name: str | None = None,
     context: Context | None = None,
 ) -> Record:

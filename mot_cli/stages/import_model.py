@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from ..core.files import Place
+from ..core.files import DataInput, ModelInput, Use
 from ..core.records import Record, advance
 from ..core.spans import WHOLE
 from ..core.terminal import summarise
@@ -15,11 +16,11 @@ from ..workspace.context import Context
 
 @stage
 def import_model(
-    file: Place,
+    file: ModelInput,
     *,
-    format: str | None = None,
+    format: Annotated[str, Use.INPUT] | None = None,
     classes: str | Sequence[str] | None = None,
-    data: Place | Sequence[Place] | None = None,
+    data: DataInput | Sequence[DataInput] | None = None,
     context: Context | None = None,
 ) -> Record:
     """Import an ONNX file, checkpoints or a Paddle export. `format` is a family's name or a TOML description.

@@ -8,7 +8,7 @@ from typing import cast
 
 from ..core.address import redacted
 from ..core.errors import MotError
-from ..core.files import Place, replacing
+from ..core.files import Input, Output, replacing
 from ..core.records import Record, parse
 from ..core.terminal import summarise
 from ..formats.overwrites import check_outputs
@@ -28,8 +28,8 @@ _STARTS = {".html": b"<!doctype html><!-- mot report -->", ".csv": b"basis,"}
 def report(
     records: Record | Iterable[Record] | None = None,
     *,
-    files: Place | Sequence[Place] = (),
-    output: Place | None = None,
+    files: Input | Sequence[Input] = (),
+    output: Output | None = None,
     reveal: bool = False,
     context: Context | None = None,
 ) -> Record | list[Record]:

@@ -1,29 +1,44 @@
 """`show`: a model's lineage, and what each stage cost."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
-from ..core.files import Place
-from ..core.records import Record
+from ..core.files import ModelInput
+from ..core.records import Json, Record
 from ..core.terminal import columns
 from ..steps import models
 from ..steps.stage import stage
 from ..workspace.context import Context
 
 
+class Shown(TypedDict):
+    model: str  # its digest
+    detector: str
+    precision: str
+    classes: list[str]
+    input: str
+    stages: list[dict[str, Json]]
+    metrics: dict[str, Json]  # the record's
+
+
 @stage
-def show(record: Record | None = None, *, model: Place | None = None, context: Context | None = None) -> dict[str, Any]:
+def show(record: Record | None = None, *, model: ModelInput | None = None, context: Context | None = None) -> Shown:
     """A model's description, with its `stages` oldest first. Timings are there if this cache saw the stage run."""
     context = context or Context()
     digest = models.require(model, record, context)
     loaded = models.load(digest, context)
-    stages = models.history(digest, context)
-    about: dict[str, Any] = {"model": digest, "detector": loaded.detector, "precision": loaded.precision}
-    about |= {"classes": list(loaded.classes), "input": str(loaded.preprocess), "stages": stages}
-    return about | {"metrics": {} if model else (record or {}).get("metrics", {})}
+    return Shown(
+        model=digest,
+        detector=loaded.detector,
+        precision=loaded.precision,
+        classes=list(loaded.classes),
+        input=str(loaded.preprocess),
+        stages=models.history(digest, context),
+        metrics={} if model else (record or {}).get("metrics", {}),
+    )
 
 
-def as_text(about: Mapping[str, Any]) -> str:
+def as_text(about: Shown) -> str:
     classes = about["classes"]
     lines = [
         f"model    {about['model']}",
@@ -50,7 +65,7 @@ def as_text(about: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _row(step: Mapping[str, Any]) -> list[str]:
+def _row(step: Mapping[str, Json]) -> list[str]:
     def cell(name: str, form: str, unit: float = 1) -> str:
         return format(step[name] / unit, form) if name in step else "-"
 

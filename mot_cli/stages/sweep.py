@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from ..contracts import registry
 from ..core.extras import require_extra
-from ..core.files import Place, expanded
+from ..core.files import Input, expanded
 from ..core.options import declared
-from ..core.records import AXES, Record, advance
+from ..core.records import AXES, Json, Record, advance
 from ..core.terminal import columns, progress, say
 from ..pools import Pool, check_request, open_pool
 from ..pools.outcome import Call, Outcome, attempt
@@ -83,7 +83,7 @@ class Cell:
 
 @stage
 def sweep(
-    study: Place, *, jobs: int | None = None, scheduler: str | None = None, context: Context | None = None
+    study: Input, *, jobs: int | None = None, scheduler: str | None = None, context: Context | None = None
 ) -> list[Record]:
     """One record for each cell of the study file's grid. That of a cell which failed has `error`.
 
@@ -110,12 +110,11 @@ def sweep(
     needs = {cell: [scored[cell]] for cell in cells}
     results = _round("cells to time", needs, lambda _, record: partial(_costed, record, costs), Pool())
 
-    records = []
+    records: list[Record] = []
     for index, (labels, cell) in enumerate(grid.items(), 1):
-        axes: Record = {"study": str(plan.path), **dict(zip(AXES, labels, strict=True))}
+        axes: dict[str, Json] = {"study": str(plan.path), **dict(zip(AXES, labels, strict=True))}
         axes |= {} if plan.compressors[axes["compressor"]] else {"baseline": True}
         record = results[cell].value or advance(None, error=results[cell].error)
-        record["inputs"] = sorted({*record.get("inputs", ()), str(plan.path)})
         records.append(record | {"sweep": axes, "index": index, "count": len(grid)})
     return records
 

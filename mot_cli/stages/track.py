@@ -7,7 +7,7 @@ from pathlib import Path
 from ..core.corruption import Corrupt, parse_corruption
 from ..core.detection_settings import split_keywords
 from ..core.errors import MotError
-from ..core.files import Place
+from ..core.files import Input, ModelInput, Output, OutputOrStdout
 from ..core.records import Record, advance
 from ..core.spans import ASSUMED_FPS, Frames, parse_span
 from ..core.terminal import summarise
@@ -30,26 +30,26 @@ from .count import count
 def track(
     record: Record | None = None,
     *,
-    source: Place | int | None = None,
-    model: Place | None = None,
-    part_model: Place | None = None,
-    detections: Place | Sequence[Place] | None = None,
+    source: Input | int | None = None,
+    model: ModelInput | None = None,
+    part_model: ModelInput | None = None,
+    detections: Input | Sequence[Input] | None = None,
     prefer_listed: bool = False,
     classes: str | Sequence[str] | None = None,
     frames: Frames = None,
     fps: float | None = None,
     tracker: str | None = None,
     binder: str | None = None,
-    camera_motion: Place | None = None,
+    camera_motion: Input | None = None,
     offline: bool | None = None,
     corrupt: Corrupt = None,
-    certificate: Place | None = None,
-    output: Place | None = None,
-    video: Place | None = None,
+    certificate: Input | None = None,
+    output: OutputOrStdout | None = None,
+    video: Output | None = None,
     blur: bool = False,
-    counts: Place | None = None,
-    events: Place | None = None,
-    heatmap: Place | None = None,
+    counts: Output | None = None,
+    events: OutputOrStdout | None = None,
+    heatmap: Output | None = None,
     zones: ZonesGiven = None,
     every: float | None = None,
     context: Context | None = None,

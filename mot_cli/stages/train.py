@@ -6,12 +6,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..contracts import registry
 from ..core import options
 from ..core.errors import MotError
 from ..core.extras import require_extra
-from ..core.files import Place, digest_of, expanded
+from ..core.files import DataInput, ModelInput, digest_of, expanded
 from ..core.model import MAIN, Model
 from ..core.records import Record, advance
 from ..core.spans import WHOLE, Frames, Span
@@ -22,10 +23,13 @@ from ..models.lossless import PEOPLE, chosen_classes
 from ..steps import models
 from ..steps.stage import stage
 from ..steps.training_data import by_name, model_for, places_for
-from ..training.plan import RATE_FROM_NOTHING, Plan
+from ..training.plan import RATE_FROM_NOTHING, Plan, PlanKeywords
 from ..workspace import fingerprint
 from ..workspace.cache import Result, canonical
 from ..workspace.context import Context
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @stage
@@ -33,14 +37,14 @@ def train(
     record: Record | None = None,
     *,
     architecture: str | None = None,
-    model: Place | None = None,
+    model: ModelInput | None = None,
     classes: str | Sequence[str] | None = None,
-    data: Place | Sequence[Place] | None = None,
+    data: DataInput | Sequence[DataInput] | None = None,
     frames: Frames = None,
-    val: Place | None = None,
-    teacher: Place | None = None,
+    val: DataInput | None = None,
+    teacher: ModelInput | None = None,
     context: Context | None = None,
-    **given: object,
+    **given: "Unpack[PlanKeywords]",
 ) -> Record:
     """Train `architecture` from the start, or else fine-tune a model. Further keywords are the fields of `Plan`.
 

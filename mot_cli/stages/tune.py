@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 from ..contracts import registry
 from ..core.errors import MotError
-from ..core.files import Place
+from ..core.files import Input, Place
 from ..core.options import Option, declared
-from ..core.records import Record
+from ..core.records import Json, Record
 from ..core.terminal import columns, progress, say, warn
 from ..formats.sequence import find_sequences
 from ..steps.box_files import read_detections
@@ -93,7 +93,7 @@ class Tuned:
 def tune(
     records: Iterable[Record | None] = (),
     *,
-    sources: Place | Sequence[Place] = (),
+    sources: Input | Sequence[Input] = (),
     tracker: str | None = None,
     trials: int = TRIALS,
     rules: str | None = None,
@@ -110,7 +110,7 @@ def tune(
     upstream = [record for record in records if record]
     first = upstream[0] if upstream else None
     name = context.setting("tracker", tracker, first) or registry.DEFAULT_TRACKER
-    values = context.values("tracker", name, fixed, first)
+    values: dict[str, Json] = context.values("tracker", name, fixed, first)
     held = {key.replace("-", "_") for key in (*fixed, *context.sets.get(name, ()))}
     space = {key: field for key, field in search_space(name).items() if key not in held}
     if not space:

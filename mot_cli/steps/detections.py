@@ -3,10 +3,9 @@
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ..core.detection_settings import MIN_SCORE
-from ..core.records import Record, advance
+from ..core.records import Json, Record, advance
 from ..core.terminal import progress, say, warn
 from ..workspace import fingerprint
 from ..workspace.cache import Result
@@ -25,7 +24,7 @@ class Detected:
     summary: str
     tracks: str | None = None
     """The digest of the tracks, if the tracker ran alongside the detector."""
-    metrics: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Json] = field(default_factory=dict)
 
 
 def detect_clip(

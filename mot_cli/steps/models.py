@@ -5,14 +5,13 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..contracts import registry
 from ..core.errors import MotError
 from ..core.files import PREFIX, Place, digest_file, digest_of, expanded
 from ..core.model import MAX_BYTES, Model
 from ..core.options import Value
-from ..core.records import Record
+from ..core.records import Json, Record
 from ..core.samples import Sample
 from ..core.terminal import say
 from ..models.containers import find_container, hub_tag, pull_hint
@@ -113,7 +112,7 @@ def fitted(
     return load(context.step("rewrite", key, compute)["model"], context)
 
 
-def history(digest: str, context: Context) -> list[dict[str, Any]]:
+def history(digest: str, context: Context) -> list[dict[str, Json]]:
     """A model's stages, oldest first, each with the digest that it made and any timings that this cache noted."""
     lineage = load(digest, context).lineage
     digests = [*(entry.get("parent") for entry in lineage[1:]), digest]

@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from ..contracts import registry
 from ..core import options
 from ..core.corruption import parse_corruption
 from ..core.errors import MotError, unknown
 from ..core.files import expanded
-from ..core.options import Option
+from ..core.options import Option, Value
+from ..core.records import Json
 from ..core.spans import WHOLE, Frames, Span, parse_span
 from ..datasets.data import find_data
 from ..formats.sequence import sequence_folders
@@ -43,11 +44,11 @@ class Step:
     written: str = "{}"
 
     @classmethod
-    def of(cls, name: str, values: Mapping[str, object]) -> "Step":
+    def of(cls, name: str, values: Mapping[str, Value]) -> "Step":
         return cls(name, json.dumps(options.plain(values), sort_keys=True))
 
     @property
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, Json]:
         return json.loads(self.written)
 
 
@@ -185,8 +186,8 @@ def _detector(spec: object, folder: Path, context: Context) -> Detector:
         raise MotError("give a model, or an architecture to train from the start")
     plan = options.checked(Plan, _table(table.get(TRAIN, {})), TRAIN)
     if "architecture" in table:
-        registry.load("detector", str(table["architecture"]))
-        return Detector(None, (Step.of(TRAIN, plan | {"architecture": table["architecture"]}),))
+        registry.load("detector", architecture := str(table["architecture"]))
+        return Detector(None, (Step.of(TRAIN, plan | {"architecture": architecture}),))
     name = config.convert("model", table["model"], "model")
     path = _path(name, folder)
     if not path.exists() and (path.suffix in config.MODEL_SUFFIXES or len(Path(name).parts) > 1):
@@ -226,7 +227,7 @@ def _plugin(spec: object) -> tuple[str, dict[str, object]]:
     return name, {key.replace("-", "_"): value for key, value in given.items()}
 
 
-def _options(declared: type, given: Mapping[str, object], name: str, folder: Path) -> dict[str, object]:
+def _options(declared: type, given: Mapping[str, object], name: str, folder: Path) -> dict[str, Value]:
     values = options.checked(declared, given, name)
     files = {key: _path(value, folder) for key, value in values.items() if isinstance(value, Path)}
     for path in files.values():
@@ -238,7 +239,7 @@ def _options(declared: type, given: Mapping[str, object], name: str, folder: Pat
 def _corruptions(content: Mapping[str, object]) -> list[str]:
     with _at("noise"):
         levels = [_NOISE.convert(level, "noise") for level in _listed(content.get("noise", []))]
-        found = [parse_corruption({"noise": level}, 0) for level in levels]
+        found = [parse_corruption(f"noise={level}", 0) for level in levels]
     with _at("corrupt"):
         found += [parse_corruption(text, 0) for text in _texts(content.get("corrupt", []))]
     return list(dict.fromkeys(str(each) if each else NONE for each in found)) or [NONE]

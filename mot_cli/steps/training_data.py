@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ..core.errors import MotError
 from ..core.files import Place
-from ..core.records import Record
+from ..core.records import Described, Record
 from ..core.spans import Frames, Span, parse_span
-from ..datasets.data import Data, Described, find_data
+from ..datasets.data import Data, find_data
 from ..workspace.context import Context
 from . import models
 from .clips import Clip

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 def blurred_in(record: Record, context: Context) -> "list[Table]":
     """After `--blur`, what every picture that a later stage makes must hide too."""
-    names = ("detections", "tracks") if record.get("blur") else ()
-    return [context.table(record[name]) for name in names if name in record]
+    digests = (record.get("detections"), record.get("tracks")) if record.get("blur") else ()
+    return [context.table(digest) for digest in digests if digest is not None]
 
 
 def check_video(video: Place | None, clip: Clip | None) -> None:
@@ -40,7 +40,7 @@ def draw_tracks(
             write_video(clip.open(), context.chunks(tracks), path, step, paired, hidden)
 
     suffix = output.suffix.lower()
-    key = {"tracks": tracks, "source": clip.digest, "fps": clip.rate, "suffix": suffix, "paired": paired}
-    key |= {"blurred": blurred, **clip.corruption.fields}
+    key: dict[str, object] = {"tracks": tracks, "source": clip.digest, "fps": clip.rate, "suffix": suffix}
+    key |= {"paired": paired, "blurred": blurred, **clip.corruption.fields}
     result = context.step("video", key, lambda: {"video": context.cache.put_file(draw, suffix)})
     context.cache.copy(result["video"], output)

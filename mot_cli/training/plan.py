@@ -1,6 +1,7 @@
 """The options of `mot train`."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 from ..core.options import option
 
@@ -20,3 +21,17 @@ class Plan:
     freeze: int = option(0, "leave the first N convolutions as they are, which saves time", low=0)
     pretrained: bool = option(False, "start an architecture from an ImageNet backbone, downloaded once")
     variant: str | None = option(None, "another form of the architecture, where it has several")
+
+
+class PlanKeywords(TypedDict, total=False):
+    """The same, as an editor shows the keywords of `train`."""
+
+    steps: int
+    batch: int
+    rate: float
+    size: int | None
+    crop: int
+    zoom: float
+    freeze: int
+    pretrained: bool
+    variant: str | None

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from filelock import FileLock, Timeout
 
@@ -27,9 +27,10 @@ from ..core.files import (
     write_bytes,
     write_sealed,
 )
+from ..core.records import Json
 from ..core.terminal import say, warn
 
-Result: TypeAlias = dict[str, Any]
+Result: TypeAlias = dict[str, Json]
 """A step's JSON values. Those at the top level that are digests name the objects it made."""
 
 DIGEST = re.compile(PREFIX + "[0-9a-f]{64}")
@@ -53,11 +54,11 @@ def _states(files: Sequence[Path]) -> list[State]:
     return [State(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, files)]
 
 
-def canonical(value: Any) -> bytes:
+def canonical(value: object) -> bytes:
     return json.dumps(value, sort_keys=True).encode()
 
 
-def objects_in(result: Mapping[str, Any]) -> list[str]:
+def objects_in(result: Mapping[str, Json]) -> list[str]:
     return [value for value in result.values() if isinstance(value, str) and DIGEST.fullmatch(value)]
 
 
@@ -128,7 +129,7 @@ class Cache:
             return False
         return True
 
-    def step(self, name: str, key: Mapping[str, Any], compute: Callable[[], Result], fresh: bool = False) -> Result:
+    def step(self, name: str, key: Mapping[str, object], compute: Callable[[], Result], fresh: bool = False) -> Result:
         """The stored result for this key, or else `compute()`'s. Concurrent callers compute it once."""
         identity = digest_of(canonical([name, key]))
         entry = self.path(identity, "steps")
@@ -168,11 +169,11 @@ class Cache:
         except OSError:
             return True
 
-    def note(self, digest: str, values: Mapping[str, Any]) -> None:
+    def note(self, digest: str, values: Mapping[str, object]) -> None:
         """Keep timings beside an object. Inside it, they would change its digest from run to run."""
         self._write_entry(self.path(digest, "notes"), values)
 
-    def notes(self, digest: str) -> dict[str, Any]:
+    def notes(self, digest: str) -> dict[str, Json]:
         return self.read_entry(self.path(digest, "notes")) or {}
 
     def tag(self, name: str, digest: str) -> None:
@@ -227,12 +228,12 @@ class Cache:
         return FileLock(self.root / "gc.lock")
 
     @staticmethod
-    def read_entry(path: Path) -> dict[str, Any] | None:
+    def read_entry(path: Path) -> dict[str, Json] | None:
         """A step's or a note's values; None if the file is absent or damaged."""
         return json.loads(body) if (body := read_sealed(path)) else None
 
     @staticmethod
-    def _write_entry(path: Path, values: Mapping[str, Any]) -> None:
+    def _write_entry(path: Path, values: Mapping[str, object]) -> None:
         write_sealed(path, json.dumps(values).encode())
 
     def _touch(self, path: Path) -> bool:

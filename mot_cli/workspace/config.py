@@ -3,15 +3,15 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..contracts import registry
 from ..core import options, zones
 from ..core.address import is_live
 from ..core.detection_settings import SETTINGS as DETECTION
 from ..core.errors import MotError, unknown
-from ..core.files import expanded
-from ..core.options import Option
+from ..core.files import Use, expanded
+from ..core.options import Option, Value
+from ..core.records import Json
 
 NAME = "mot.toml"
 SETTINGS = {
@@ -34,6 +34,10 @@ SETTINGS = {
         Option("seed", int, (), None, low=0, high=2**32 - 1),
     )
 }
+FILE_SETTINGS = {"model": Use.MODEL, "source": Use.INPUT} | {
+    name: Use.INPUT for name, setting in SETTINGS.items() if setting.kind is Path
+}
+"""Those that name files, which no output may replace."""
 MAX_TOML_BYTES = 16 << 20
 MODEL_SUFFIXES = (".mot", ".onnx")
 _BESIDE = {"frames": "source", "fps": "source", "data_frames": "data"}  # they describe that footage, and no other
@@ -42,8 +46,8 @@ _LISTS = ("classes", "data")
 
 @dataclass(frozen=True)
 class Config:
-    settings: dict[str, Any] = field(default_factory=dict)
-    plugins: dict[str, dict[str, Any]] = field(default_factory=dict)
+    settings: dict[str, Json] = field(default_factory=dict)
+    plugins: dict[str, dict[str, object]] = field(default_factory=dict)
     path: Path | None = None
     camera: str | None = None
     cameras: tuple[str, ...] = ()
@@ -53,7 +57,7 @@ class Config:
         return f"; or choose a --camera: {', '.join(self.cameras)}" if self.cameras and not self.camera else ""
 
 
-def convert(name: str, value: Any, owner: str) -> Any:
+def convert(name: str, value: object, owner: str) -> Json:
     """A shared setting's checked value. `classes` and `data` become lists."""
     if name == "zones":
         return zones.checked(value, owner)
@@ -67,7 +71,7 @@ def convert(name: str, value: Any, owner: str) -> Any:
         return SETTINGS[name].convert(value, owner)
     items = [SETTINGS[name].convert(item, owner) for item in (value if isinstance(value, list | tuple) else [value])]
     if name == "classes":
-        items = list(dict.fromkeys(part.strip() for item in items for part in item.split(",") if part.strip()))
+        items = list(dict.fromkeys(part.strip() for item in items for part in str(item).split(",") if part.strip()))
     if not items:
         raise MotError(f"{owner}: {name} is empty")
     return items
@@ -102,7 +106,7 @@ def read(path: Path | None, camera: str | None = None) -> Config:
     return Config(settings | own, plugins, path, camera, tuple(cameras))
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Json]:
     import tomli
 
     try:
@@ -122,7 +126,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise MotError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
-def plugin_values(config: Config, name: str, declared: type) -> dict[str, Any]:
+def plugin_values(config: Config, name: str, declared: type) -> dict[str, Value]:
     """A plugin's table, checked, with paths taken from the file's folder."""
     if config.path is None or name not in config.plugins:
         return {}
@@ -134,7 +138,7 @@ def plugin_values(config: Config, name: str, declared: type) -> dict[str, Any]:
     return {key: config.path.parent / value if isinstance(value, Path) else value for key, value in values.items()}
 
 
-def _settings(table: dict[str, Any], path: Path) -> dict[str, Any]:
+def _settings(table: dict[str, object], path: Path) -> dict[str, Json]:
     settings = {key.replace("-", "_"): convert(key.replace("-", "_"), value, str(path)) for key, value in table.items()}
     if "data" in settings:
         settings["data"] = [path.parent / expanded(item) for item in settings["data"]]

@@ -13,6 +13,7 @@ from ..core.detection_settings import SETTINGS as DETECTION
 from ..core.detection_settings import DetectionSettings
 from ..core.errors import MotError, unknown
 from ..core.files import Place
+from ..core.options import Value
 from ..core.records import Record
 from . import config as configuration
 from . import fingerprint
@@ -62,7 +63,7 @@ class Context:
     def _variables(self) -> Mapping[str, str]:
         return {} if self._bare else os.environ
 
-    def setting(self, name: str, given: Any = None, record: Record | None = None, *, configured: bool = True) -> Any:
+    def setting(self, name: str, given: object = None, record: Record | None = None, *, configured: bool = True) -> Any:
         """A shared setting, or None if nothing sets it. Without `configured`, mot.toml does not count."""
         variable = f"MOT_{name.upper()}"
         for owner, value in (
@@ -91,8 +92,8 @@ class Context:
             )
 
     def values(
-        self, kind: str, name: str, given: Mapping[str, Any] | None = None, record: Record | None = None
-    ) -> dict[str, Any]:
+        self, kind: str, name: str, given: Mapping[str, object] | None = None, record: Record | None = None
+    ) -> dict[str, Value]:
         """The options of a plugin that something sets. If nothing does, the plugin is not imported."""
         prefix = re.sub(r"\W", "_", f"MOT_{name}_").upper()
         variables = {key: value for key, value in self._variables.items() if key.startswith(prefix) and value}
@@ -110,8 +111,8 @@ class Context:
         return values
 
     def options(
-        self, kind: str, name: str, given: Mapping[str, Any] | None = None, record: Record | None = None
-    ) -> Any:
+        self, kind: str, name: str, given: Mapping[str, object] | None = None, record: Record | None = None
+    ) -> object:
         """A plugin's filled options."""
         return registry.load(kind, name).Options(**self.values(kind, name, given, record))
 
@@ -141,14 +142,14 @@ class Context:
             path.unlink(missing_ok=True)
         return path
 
-    def step(self, name: str, key: Mapping[str, Any], compute: Callable[[], Result]) -> Result:
+    def step(self, name: str, key: Mapping[str, object], compute: Callable[[], Result]) -> Result:
         """`Cache.step`, keyed by the core's source too, and computed afresh under `no_cache`."""
         return self.cache.step(
             name, {**key, "core": fingerprint.source_digest(fingerprint.CORE)}, compute, self.no_cache
         )
 
 
-def carry(record: Record | None, name: str, values: Mapping[str, Any]) -> dict[str, Any] | None:
+def carry(record: Record | None, name: str, values: Mapping[str, Value]) -> dict[str, dict[str, Value]] | None:
     """A record's `options`, with one plugin's replaced."""
     carried = {**(record or {}).get("options", {}), name: options.plain(values)}
     return {plugin: changed for plugin, changed in carried.items() if changed} or None

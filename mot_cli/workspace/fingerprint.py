@@ -6,7 +6,6 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 from ..contracts import registry
 from ..core.errors import unknown
@@ -38,12 +37,12 @@ def code(kind: str, name: str) -> str:
     return source_digest(Path(inspect.getfile(registry.load(kind, name))))
 
 
-def plugin(kind: str, name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+def plugin(kind: str, name: str, values: Mapping[str, object]) -> dict[str, object]:
     """A plugin's part of a cache key, from `Context.values`. An option that names a file counts by its content."""
     contents = {key: digest_file(value) if isinstance(value, Path) else value for key, value in values.items()}
     return {"name": name, "code": code(kind, name), "options": contents}
 
 
-def machine() -> dict[str, Any]:
+def machine() -> dict[str, object]:
     """For a step that relies on timings."""
     return {"processor": processor(), "threads": all_cores(), "engines": engine_versions()}

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...core.classes import PARTS, paired_classes
 from ...core.errors import MotError
-from ...core.records import Record
+from ...core.records import Json, Record
 from .ground_truth import GroundTruth
 
 if TYPE_CHECKING:
@@ -29,7 +29,9 @@ class PairScoring:
         if isinstance(asked, str) and not Path(asked).is_file():
             raise MotError(f"{asked}: no such file of pairs")
         beside = (file for _, path in truth.files if (file := path.with_name(LINKS)).is_file())
-        values = {} if isinstance(boxes, Path) else boxes.get("options", {}).get(boxes.get("binder"), {})
+        values: Mapping[str, Json] = (
+            {} if isinstance(boxes, Path) else boxes.get("options", {}).get(boxes.get("binder", ""), {})
+        )
         return cls(
             Path(asked) if isinstance(asked, str) else next(beside, None), values.get("body"), values.get("part")
         )
@@ -43,7 +45,7 @@ class PairScoring:
             else tracks
         )
 
-    def count(self, tracks: "Table | None", truths: "Mapping[str, Truth]") -> tuple[dict[str, Any], str]:
+    def count(self, tracks: "Table | None", truths: "Mapping[str, Truth]") -> tuple[dict[str, Json], str]:
         """PairCounts as JSON, and a note on how they were made."""
         from ...core.arrays import CLASS
         from ...metrics.pairs import count_pairs, read_links

@@ -1,10 +1,9 @@
 """What `eval` notes in a record of how it scored: its flags, and any corruption of the frames."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from ...core.corruption import Corruption, parse_corruption
-from ...core.records import Record, advance
+from ...core.records import Json, Record, advance
 from ...core.spans import WHOLE, Span
 
 _RUN = ("model", "classes", "source", "frames", "tracker", "binder", "options")
@@ -15,12 +14,12 @@ def is_scored(record: Record) -> bool:
     return not record.get("metrics", {}).keys().isdisjoint(("AP50", "MOTA"))
 
 
-def scoring_of(record: Record) -> dict[str, Any]:
+def scoring_of(record: Record) -> dict[str, Json]:
     """The flags of the eval that gave its metrics."""
     return record.get("scoring", {}) if is_scored(record) else {}
 
 
-def uncorrupted(scoring: Mapping[str, Any]) -> dict[str, Any]:
+def uncorrupted(scoring: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in scoring.items() if not name.startswith("corrupt")}
 
 

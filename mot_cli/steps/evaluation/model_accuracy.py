@@ -81,7 +81,10 @@ def _score(
         arguments = detections, labels, range(first, last + 1), min_height
         return {"metrics": precision_of(*arguments) | level_precisions_of(*arguments)}
 
-    key = {"detections": detected.record["detections"], "labels": Data(location, span, labels).labels_digest()}
+    key: dict[str, object] = {
+        "detections": detected.record["detections"],
+        "labels": Data(location, span, labels).labels_digest(),
+    }
     if levels:
         key["levels"] = [context.cache.content(levels), [image.stem for image in location.images]]
     metrics = context.step("precision", key | {"min_height": float(min_height)}, compute)["metrics"]

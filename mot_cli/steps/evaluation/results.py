@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ...core.records import Json
 from ...core.terminal import columns
 
 if TYPE_CHECKING:
@@ -18,15 +19,15 @@ _DECIMALS = 4
 @dataclass(frozen=True)
 class Score:
     name: str
-    metrics: dict[str, Any]
-    counts: dict[str, Any] | None = None
+    metrics: dict[str, Json]
+    counts: dict[str, Json] | None = None
     """Counts as JSON, where tracks were scored."""
     parts: "dict[str, Sequence[Score]]" = field(default_factory=dict)
     """What it was combined from, under "classes", "sequences" or "data"."""
-    pairs: dict[str, Any] | None = None
+    pairs: dict[str, Json] | None = None
     """PairCounts as JSON, where pairs were scored."""
 
-    def with_pairs(self, *counts: dict[str, Any] | None) -> "Score":
+    def with_pairs(self, *counts: dict[str, Json] | None) -> "Score":
         """With the sum of some PairCounts, and its metrics."""
         if not any(counts):
             return self
@@ -35,7 +36,7 @@ class Score:
         total = sum(map(PairCounts.from_json, filter(None, counts)), PairCounts())
         return replace(self, metrics=self.metrics | {"pairs": total.metrics()}, pairs=total.to_json())
 
-    def for_record(self) -> dict[str, Any]:
+    def for_record(self) -> dict[str, Json]:
         own = {name: _rounded(value) for name, value in self.metrics.items()}
         return own | {kind: {part.name: part.for_record() for part in parts} for kind, parts in self.parts.items()}
 
@@ -50,7 +51,7 @@ def tracking_metrics(counts: "Counts", motmetrics: bool) -> dict[str, float]:
 
 def combine(name: str, kind: str, parts: Sequence[Score], motmetrics: bool = False) -> Score:
     """Tracking metrics come from the summed counts, as the benchmarks' do; AP is the parts' mean."""
-    metrics: dict[str, Any] = {}
+    metrics: dict[str, Json] = {}
     counts = None
     if tracked := [part.counts for part in parts if part.counts]:
         from ...metrics.sums import Counts
