@@ -124,7 +124,7 @@ def _chunks(stream: IO[bytes], empty: Table) -> Iterator[Table]:
 
 def _packed(table: Table) -> bytes:
     whole = [_as_whole(column) for column in np.ascontiguousarray(table.rows.T)]
-    columns = []
+    columns: list[tuple[int, bytes]] = []
     for index, (scale, values) in enumerate(whole):
         if not scale:
             columns.append((scale, values.astype("<f8").tobytes()))

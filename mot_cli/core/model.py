@@ -7,11 +7,13 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from .advice import TEACH_INSTEAD
 from .errors import MotError
-from .records import Json
+
+if TYPE_CHECKING:
+    from .records import Json
 
 FORMAT = 1
 MAIN = "main"
@@ -52,14 +54,14 @@ class Model:
     """Serialized ONNX with static shapes, and a batch of 1 or CANDIDATES. A detector of one graph calls it MAIN."""
     preprocess: Preprocess
     classes: tuple[str, ...]
-    head: Mapping[str, Json] = field(default_factory=dict)
+    head: Mapping[str, "Json"] = field(default_factory=dict)
     """JSON values that only the detector plugin reads."""
     precision: Literal["float", "int8", "mixed"] = "float"
     float_graphs: Mapping[str, bytes] = field(default_factory=dict)
     """For a quantized model, the float graphs that it was made from."""
-    ranges: Mapping[str, Json] = field(default_factory=dict)
+    ranges: Mapping[str, "Json"] = field(default_factory=dict)
     """For a quantized model, JSON values by graph: what it takes to quantize `float_graphs` again."""
-    lineage: tuple[Mapping[str, Json], ...] = ()
+    lineage: tuple[Mapping[str, "Json"], ...] = ()
     """One JSON object for each stage that made it, oldest first."""
     original: "Model | None" = None
     """For a compressed model, the uncompressed one after the lossless rewrites: its teacher and its yardstick."""

@@ -5,13 +5,13 @@ import hashlib
 import math
 import secrets
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.arrays import BOX_CLASS, BOX_COLUMNS, FRAME, Boxes, TrackRows
 from ..core.classes import PARTS
 from ..core.errors import MotError
-from ..core.records import Counted
 from ..core.table import Basis, Table, boxes_of
 from ..core.zones import Zones, check_outlines
 from . import state
@@ -20,6 +20,9 @@ from .events import Event, Kind
 from .intervals import EVERY_SECONDS, Counts, Interval, directions
 from .paths import MAX_STRAYS, MAX_TRACE, follow
 from .state import END, EVENTS, NOW, SECONDS, SETTLED, START, Floats
+
+if TYPE_CHECKING:
+    from ..core.records import Counted
 
 MAX_DELAY_SECONDS = 10.0  # frames that a network holds up for this long may still come, so `wait` allows for them
 MAX_EMPTY_INTERVALS = 10_000
@@ -152,7 +155,7 @@ class Counter:
         return counts
 
     @property
-    def counted(self) -> Counted:
+    def counted(self) -> "Counted":
         """Which model the totals rest on, and whether all of them can be trusted."""
         return self._total().counted
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from ..core.records import Counted
 from ..core.table import Basis
 from ..core.zones import Zones
 from .state import BACKWARD, DWELL, ENTRIES, EXITS, FORWARD, LONGEST, MAXIMA, PEAK, PRESENCE, Floats
+
+if TYPE_CHECKING:
+    from ..core.records import Counted
 
 EVERY_SECONDS = 60.0
 
@@ -34,13 +36,13 @@ class Interval:
         return float(self.seconds.sum())
 
     @property
-    def counted(self) -> Counted:
+    def counted(self) -> "Counted":
         original, compressed = self.seconds[Basis.ORIGINAL], self.seconds[Basis.COMPRESSED :].any()
-        return Counted(
-            by="both" if original and compressed else "compressed" if compressed else "original",
-            reliable=not self.seconds[Basis.UNRELIABLE],
-            seconds=round(self.observed, 2),
-        )
+        return {
+            "by": "both" if original and compressed else "compressed" if compressed else "original",
+            "reliable": not self.seconds[Basis.UNRELIABLE],
+            "seconds": round(self.observed, 2),
+        }
 
     def __add__(self, later: "Interval") -> "Interval":
         tally = self.tally + later.tally

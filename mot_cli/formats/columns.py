@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import MAX_BOXES_PER_FRAME, X1, X2, Y1, Y2
 from ..core.errors import MotError
-from ..core.records import Json
 from ..core.spans import MAX_FRAME_NUMBER
 from ..core.terminal import warn
+
+if TYPE_CHECKING:
+    from ..core.records import Json
 
 Column: TypeAlias = NDArray[Any]
 """Floats, or for classes perhaps text."""
@@ -57,7 +59,7 @@ class Columns:
     """The class names that the file lists, whether or not a row has them."""
     labelled: Sequence[int] | None = None
     """The frames that were looked at, where the file says."""
-    about: Mapping[str, Json] = field(default_factory=dict)
+    about: Mapping[str, "Json"] = field(default_factory=dict)
     """Fields of the Table that a Parquet file records, as unchecked JSON."""
 
     def get(self, name: str, default: float) -> Column:

@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..core.errors import MotError, one_line
 from ..core.model import Preprocess
+from ..core.records import Json
 
 if TYPE_CHECKING:
     import numpy as np
@@ -27,7 +28,7 @@ SHORT_SIDE, LONG_SIDE = 800, 1333  # DETR's own
 MASK_SIDE = 64  # a model scales its mask to each feature map, so any size does
 _FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "bfloat16"}
 
-Settings: TypeAlias = Mapping[str, Any]
+Settings: TypeAlias = Mapping[str, Json]
 """A JSON object by someone else. Its readers turn a value of the wrong type into an error that names the file."""
 
 

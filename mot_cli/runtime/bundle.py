@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from ..core.detection_settings import KEPT_SCORE, DetectionSettings
 from ..core.errors import MotError
 from ..core.files import digest_file
 from ..core.model import Model
-from ..core.records import Json
 from ..engines.selection import REFERENCE, fastest_engines
 from ..media.sources import Source
 from ..tracking.binder import Binder
@@ -26,6 +25,9 @@ from ..tracking.tracker import Tracker
 from .detection import FrameDetector
 from .pipeline import Pipeline, detection_by
 from .target import BUNDLED_MODEL, HOST_PYTHON, MANIFEST, Target
+
+if TYPE_CHECKING:
+    from ..core.records import Json
 
 EXPECTED, CERTIFICATE = "test/expected.npz", "certificate.pem"
 

@@ -212,8 +212,9 @@ class Pipeline:
         step = median_low(b - a for a, b in pairwise(self._times)) if len(self._times) >= after else 0
         if step > 0 and not 1 / RATE_SLACK < step * self.fps < RATE_SLACK:
             self.fps = 1 / step
-            for part in filter(None, (self.tracker, self.binder, self.counter)):
-                part.set_rate(self.fps)
+            for part in (self.tracker, self.binder, self.counter):
+                if part:
+                    part.set_rate(self.fps)
 
 
 def _between(before: Frame, after: Frame, fps: float) -> Iterator[Missing]:

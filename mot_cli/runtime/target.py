@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ..contracts.compressor import Int8Rules
 from ..contracts.plugin import Plugin
 from ..core.model import Model
-from ..core.records import Json
 
 if TYPE_CHECKING:
     from ..contracts.detector import Engine
     from ..core.arrays import Tensor
+    from ..core.records import Json
 
 MANIFEST, BUNDLED_MODEL, HOST_PYTHON = "manifest.json", "model.mot", ".host-python"  # in every bundle
 ARM_ONNXRUNTIME = "onnxruntime>=1.20,<1.21"
@@ -39,7 +39,7 @@ class Built:
     """Markdown for the bundle's README."""
     notes: tuple[str, ...] = ()
     """Lines for the summary."""
-    facts: Mapping[str, Json] = field(default_factory=dict)
+    facts: Mapping[str, "Json"] = field(default_factory=dict)
     """JSON values kept in the manifest, and handed to `engines` and `selftest`."""
     requirements: tuple[str, ...] = ()
     """pip requirements beyond `bundle_requirements`. One that names a package of the runtime's replaces its range."""
@@ -86,16 +86,16 @@ class Target(Plugin, ABC):
     @abstractmethod
     def build(self, build: Build) -> Built: ...
 
-    def present(self, folder: Path, facts: Mapping[str, Json]) -> bool:
+    def present(self, folder: Path, facts: Mapping[str, "Json"]) -> bool:
         """Whether this machine has the device. If not, `run` asks for `--simulate`."""
         return True
 
-    def engines(self, folder: Path, model: Model, facts: Mapping[str, Json]) -> "Callable[[], Mapping[str, Engine]]":
+    def engines(self, folder: Path, model: Model, facts: Mapping[str, "Json"]) -> "Callable[[], Mapping[str, Engine]]":
         """A function that opens one engine per graph; each worker thread calls it once. By default, on the CPU."""
         from ..engines.selection import fastest_engines
 
         return fastest_engines(model)
 
-    def selftest(self, folder: Path, tensors: "Sequence[Tensor]", facts: Mapping[str, Json]) -> Sequence[str]:
+    def selftest(self, folder: Path, tensors: "Sequence[Tensor]", facts: Mapping[str, "Json"]) -> Sequence[str]:
         """Checks beyond those of every bundle. Return a line for each that passed; raise MotError on a failure."""
         return ()

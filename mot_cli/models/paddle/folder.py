@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from ...core.errors import MotError, one_line
 from ...core.model import Preprocess
+from ...core.records import Json
 
 SETTINGS = ("infer_cfg.yml", "inference.yml")
 PROGRAMS, PARAMETERS = (".json", ".pdmodel"), ".pdiparams"
@@ -74,7 +75,7 @@ def read_settings(path: Path) -> tuple[Preprocess, tuple[str, ...]]:
         raise MotError(f"{path.name} cannot be read ({one_line(error)}); export the model again") from None
 
 
-def _after(steps: Preprocess, step: dict[str, Any]) -> Preprocess:
+def _after(steps: Preprocess, step: dict[str, Json]) -> Preprocess:
     """The preprocessing with one more of Paddle's steps. Those after the normalisation work on its scale."""
 
     def pixel(value: float) -> int:

@@ -6,18 +6,19 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from ...core.errors import MotError
+from ...core.records import Json
 
 PARAMETER, INPUTS = "p", ("data", "feed")
 SUPPRESSIONS = ("multiclass_nms3", "matrix_nms")
 _TYPES = {"f16": "<f2", "f32": "<f4", "f64": "<f8", "i32": "<i4", "i64": "<i8", "bool": "?"}
 _TENSOR_HEADER = struct.Struct("<IQIi")  # version, levels of detail, version, the length of the description after it
 
-Entry: TypeAlias = dict[str, Any]
+Entry: TypeAlias = dict[str, Json]
 """An object of Paddle's JSON, whose values' types depend on the operation."""
 
 
