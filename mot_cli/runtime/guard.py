@@ -82,6 +82,7 @@ class Guard:
         self.fps, self.sure, self.again = fps, sure, again
         self.keep_pixels, self.paced, self.takes_over = keep_pixels, paced, takes_over
         self.looks = 0
+        """How many frames both models have been compared on."""
         self._models = {Basis.COMPRESSED: compressed, Basis.ORIGINAL: original}
         self._step = max(MIN_SAMPLE_STEP, round(fps / SAMPLES_A_SECOND))
         self._trusted = basis not in (Basis.ORIGINAL, Basis.UNRELIABLE)
@@ -147,11 +148,11 @@ class Guard:
         return final
 
     def _forget(self) -> None:
-        """Start afresh, but for which model is in charge."""
+        """Start afresh, but for which model is in charge, as a killed run must when it goes on at a chunk's start."""
         self._number = self._looked = self._recent_looks = self._follow_ups = 0
         self._doubt = self._credit = 0.0
         self._needed_credit = AGREEING_LOOKS
-        self._suspect = False
+        self._suspect = False  # whether there has been a sign since a look last had people in it
         self._lit_as: Thumbnail | None = None
         self._latest = None
         self._spare: deque[_Pending] = deque(maxlen=SPARE_SAMPLES if self.again else 0)
@@ -232,7 +233,8 @@ class Guard:
         """Weigh one comparison. The doubt is a cumulative sum (Page 1954) of the disputes beyond the allowed share."""
         found = self._compare(pending)
         if found is None:
-            self._distrust(f"cannot be checked, for its original failed ({_error(pending, Basis.ORIGINAL)})")
+            error = _error(pending, Basis.ORIGINAL)
+            self._distrust(f"cannot be checked, for its original failed ({error})", original_runs=False)
             return Comparison()
         change = -EMPTY_LOOK_RELIEF
         if found.boxes:
@@ -244,10 +246,10 @@ class Guard:
             self._distrust("disagrees with its original")
         return found
 
-    def _distrust(self, reason: str) -> None:
+    def _distrust(self, reason: str, original_runs: bool = True) -> None:
         self._trusted, self._ever_drifted, self._doubt, self._credit = False, True, 0.0, 0.0
         self._spare.clear()
-        if not self.takes_over or reason.startswith("cannot"):
+        if not (self.takes_over and original_runs):
             outcome = "its results are marked as unreliable"
         elif self._original_leads():
             outcome = "the original takes over" + (f" from frame {self._held[0].frame.number}" if self._held else "")
