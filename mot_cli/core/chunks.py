@@ -1,7 +1,8 @@
 """A table as a file of chunks, written as a run goes and read a chunk at a time.
 
-The file starts with a line of JSON that has the classes, size and frame rate. Each chunk has its length and CRC-32, a
-line of JSON, and its arrays. A column of decimals with few digits is kept as compressed integers, and nothing is lost.
+The file starts with a line of JSON that has the classes, size and frame rate. Each chunk has its length, its CRC-32,
+whether a frame follows it, a line of JSON, and its arrays. A column of decimals with few digits is kept as compressed
+integers, and nothing is lost.
 """
 
 import io
@@ -10,6 +11,7 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO
 
@@ -21,7 +23,7 @@ from .errors import MotError
 from .table import CHUNK_FRAMES, Basis, Table, TableBuilder
 
 VERSION = 2
-_PREFIX = struct.Struct("<QI")
+_PREFIX = struct.Struct("<QI?")
 _SCALES, _LARGEST = (1, 100, 10_000), 2**29
 # Differences are smaller than the values: a box's far sides from its near ones, and these columns from the row before.
 _SIDES, _ORDERED = {X2: X1, Y2: Y1}, (ID, SCORE, DETECTION, FRAME)
@@ -43,9 +45,7 @@ class ChunkWriter:
             if stream.readline() != self._header:
                 return
             self._started, end = True, stream.tell()
-            for chunk in _chunks(stream, self._frames.table()):
-                if chunk.last % CHUNK_FRAMES:
-                    break
+            for chunk in _chunks(stream, self._frames.table(), only_followed=True):
                 end = stream.tell()
                 yield chunk
             stream.truncate(end)
@@ -58,22 +58,21 @@ class ChunkWriter:
         self._before(number)
         self._frames.add_boxes(number, timestamp, boxes, basis)
 
-    def add_table(self, table: Table) -> None:
+    def add_table(self, table: Table, followed: bool = False) -> None:
         payload = _packed(table)
-        self._write(_PREFIX.pack(len(payload), zlib.crc32(payload)) + payload)
+        self._write(_PREFIX.pack(len(payload), zlib.crc32(payload), followed) + payload)
 
-    def flush(self) -> None:
+    def flush(self, followed: bool = False) -> None:
         """Write the frames that have been added."""
         if self._frames:
-            self.add_table(self._frames.table())
+            self.add_table(self._frames.table(), followed)
             self._frames.clear()
 
     def _before(self, number: int) -> None:
-        # A chunk is written only once a frame follows it, so that a run which goes on from there has one to read.
         if not self._started:
             self._write(b"")
         elif number % CHUNK_FRAMES == 1:
-            self.flush()
+            self.flush(followed=True)  # so a run that goes on from here has a frame to read
 
     def _write(self, data: bytes) -> None:
         try:
@@ -88,9 +87,10 @@ class ChunkWriter:
 def write_chunks(tables: Iterable[Table], path: Path) -> None:
     """Each of some successive tables as a chunk."""
     writer = None
-    for table in tables:
+    for table, following in pairwise(chain(tables, [None])):
+        assert table
         writer = writer or ChunkWriter(path, table.classes, table.size, table.fps)
-        writer.add_table(table)
+        writer.add_table(table, followed=following is not None)
 
 
 def read_chunks(stream: IO[bytes]) -> Iterator[Table]:
@@ -112,11 +112,13 @@ def read_chunks(stream: IO[bytes]) -> Iterator[Table]:
     )
 
 
-def _chunks(stream: IO[bytes], empty: Table) -> Iterator[Table]:
+def _chunks(stream: IO[bytes], empty: Table, only_followed: bool = False) -> Iterator[Table]:
     start, end = stream.tell(), stream.seek(0, io.SEEK_END)
     stream.seek(start)
     while len(prefix := stream.read(_PREFIX.size)) == _PREFIX.size:
-        length, checksum = _PREFIX.unpack(prefix)
+        length, checksum, followed = _PREFIX.unpack(prefix)
+        if only_followed and not followed:
+            return
         if not 0 < length <= end - stream.tell() or zlib.crc32(payload := stream.read(length)) != checksum:
             return
         yield _unpacked(io.BytesIO(payload), empty)

@@ -192,7 +192,7 @@ def receive(stage: str) -> Iterator[Record]:
 def _has_writer() -> bool:
     """Whether stdin is some process's stdout, as it is in a pipe of stages, however long they take."""
     with suppress(OSError):
-        pipe = Path("/proc/self/fd/0").readlink()
+        pipe = Path(f"/proc/self/fd/{sys.stdin.fileno()}").readlink()
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 if (process / "fd/1").readlink() == pipe:

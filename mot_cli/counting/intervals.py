@@ -1,5 +1,6 @@
 """The counts of a stretch of time, and their named figures."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
@@ -74,7 +75,8 @@ def directions(corners: Sequence[Sequence[float]]) -> tuple[str, str]:
 def _area_figures(row: list[float], observed: float) -> Figures:
     figures: Figures = {"entries": int(row[ENTRIES]), "exits": int(row[EXITS])}
     if observed:
-        figures |= {"occupancy_mean": round(row[PRESENCE] / observed, 3), "occupancy_max": int(row[PEAK])}
+        mean = row[PRESENCE] / observed  # it has those who were hidden, whom a frame's PEAK lacks
+        figures |= {"occupancy_mean": round(mean, 3), "occupancy_max": max(int(row[PEAK]), math.ceil(mean - 0.1))}
     if row[EXITS]:
         figures |= {"dwell_mean": round(row[DWELL] / row[EXITS], 2), "dwell_max": round(row[LONGEST], 2)}
     return figures

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.arrays import CLASS, DETECTION, ID, Image, TrackRows
 from ..core.errors import MotError
-from ..core.table import Table
+from ..core.table import Basis, Table
 from ..core.threads import in_order
 from .privacy import HOLD_SECONDS, Veil, check_hides
 from .sources import Source
@@ -105,9 +105,16 @@ class Recorder:
         codec.time_base = CLOCK
         self.stream.codec_context.thread_type = "SLICE" if live else "FRAME"  # frames encode while the next are drawn
 
-    def add(self, image: Image, rows: TrackRows, seconds: float, hidden: TrackRows | None = None) -> None:
-        """Draws on `image`. `hidden` are more rows to blur: detections, which may not be tracks yet."""
+    def add(
+        self, image: Image, rows: TrackRows, seconds: float, hidden: TrackRows | None = None, blind: bool = False
+    ) -> None:
+        """Draws on `image`. `hidden` are more rows to blur: detections, which may not be tracks yet.
+
+        `blind` says that the boxes are unreliable, so that blurring hides the whole picture.
+        """
         if self.veil:
+            if blind:
+                self.veil.mark_all(seconds)
             for each in (rows,) if hidden is None else (rows, hidden):
                 self.veil.mark(each, (image.shape[1], image.shape[0]), seconds)
             self.veil.cover(image, seconds)
@@ -150,6 +157,12 @@ def write_video(
 
     Each may be successive tables, of which only one is held at a time. Where frames are lost, the picture stands still.
     """
+
+    def noted(table: Table) -> Table:
+        blind.update((np.flatnonzero(table.bases() == Basis.UNRELIABLE) + table.first).tolist())
+        return table
+
+    blind: set[int] = set()
     classes, tables = _successive(tracks)
     detected, detections = _successive(blurred or ())
     if blurred is not None:
@@ -159,7 +172,7 @@ def write_video(
     lead = round(HOLD_SECONDS * source.fps)  # someone is in the picture for a moment before being detected
     with (
         closing(Recorder(path, classes, source.size, source.fps, paired, blurred is not None)) as recorder,
-        closing(in_order(lambda pair: pair[0].image(), source.with_rows(tables))) as frames,
+        closing(in_order(lambda pair: pair[0].image(), source.with_rows(map(noted, tables)))) as frames,
     ):
         for (frame, rows), image in frames:
             due = []  # each frame's detections are hidden when they come into reach, and again at their own time
@@ -171,7 +184,8 @@ def write_video(
                 due.append(ahead.popleft()[1])
             hidden = np.concatenate(due) if due else None
             seconds = frame.number / source.fps if frame.timestamp is None else frame.timestamp
-            recorder.add(image, rows, seconds, hidden)
+            recorder.add(image, rows, seconds, hidden, frame.number in blind)
+            blind.discard(frame.number)
             advance()
 
 

@@ -62,6 +62,10 @@ class Veil:
         for x1, y1, x2, y2 in cells.clip(0, GRID).astype(int).tolist():
             self.until[y1:y2, x1:x2] = np.maximum(self.until[y1:y2, x1:x2], seconds + HOLD_SECONDS)
 
+    def mark_all(self, seconds: float) -> None:
+        """For a frame whose boxes cannot be trusted to show where people are."""
+        self.until[:] = np.maximum(self.until, seconds + HOLD_SECONDS)
+
     def cover(self, image: Image, seconds: float) -> None:
         hidden = self.until >= seconds
         if not hidden.any():

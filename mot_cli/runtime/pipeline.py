@@ -162,20 +162,34 @@ class Pipeline:
         self,
         frames: Iterable[Frame | None],
         after: Frame | None = None,
+        last: int | None = None,
         idle: Callable[[], None] = lambda: None,
         workers: int | None = None,
     ) -> Generator[Result, None, None]:
         """Many frames, overlapped: a thread decodes, a pool detects, and the caller's thread does the rest in order.
 
-        For a recording, `after` is the frame before the first, and each number that is skipped gives a LOST result.
+        For a recording, `after` is the frame before the first, and `last` the number of the last, if that is known.
+        Each number that is skipped then gives a LOST result.
         A live source gives None while it waits for a frame, and `idle` is then called.
         """
         for found in self._detected(frames, idle, workers):
             if after is not None:
-                for lost in _between(after, found.frame, self.fps):
-                    yield self._follow(Found(lost, np.empty((0, BOX_COLUMNS)), Basis.LOST))
+                yield from self._lost(after, found.frame)
                 after = found.frame
             yield self._follow(found)
+        if after is not None and last:
+            time = None if after.timestamp is None else after.timestamp + (last + 1 - after.number) / self.fps
+            yield from self._lost(after, Missing(last + 1, time, after.size))
+
+    def _lost(self, before: Frame, after: Frame) -> Iterator[Result]:
+        """The frames that damage has cost, spread evenly over the time between two that it has not."""
+        gap = after.number - before.number
+        for back in range(gap - 1, 0, -1):
+            time = after.timestamp
+            if time is not None:
+                time -= back * (1 / self.fps if before.timestamp is None else (time - before.timestamp) / gap)
+            frame = Missing(after.number - back, time, after.size)
+            yield self._follow(Found(frame, np.empty((0, BOX_COLUMNS)), Basis.LOST))
 
     def _detected(
         self, frames: Iterable[Frame | None], idle: Callable[[], None], workers: int | None
@@ -215,13 +229,3 @@ class Pipeline:
             for part in (self.tracker, self.binder, self.counter):
                 if part:
                     part.set_rate(self.fps)
-
-
-def _between(before: Frame, after: Frame, fps: float) -> Iterator[Missing]:
-    """The frames that damage has cost, spread evenly over the time between two that it has not."""
-    gap = after.number - before.number
-    for back in range(gap - 1, 0, -1):
-        time = after.timestamp
-        if time is not None:
-            time -= back * (1 / fps if before.timestamp is None else (time - before.timestamp) / gap)
-        yield Missing(after.number - back, time, after.size)

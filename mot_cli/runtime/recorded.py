@@ -24,7 +24,7 @@ def record(
     """Returns the number of frames of each Basis. `time_before` is the time at which an earlier run stopped."""
     frames = [0] * len(Basis)
     before = Missing(span[0] - 1, time_before, source.size)
-    with closing(pipeline.run(source.frames(span), after=before)) as results:
+    with closing(pipeline.run(source.frames(span), after=before, last=span[1])) as results:
         for result in results:
             number, time = result.frame.number, result.frame.timestamp
             if detections:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ..core.errors import MotError, one_line
 from ..core.files import STDOUT
-from ..core.table import detection_rows, stack
+from ..core.table import Basis, detection_rows, stack
 from ..core.terminal import say, warn
 from ..formats.rows import RowWriter
 from ..media.frames import Picture, Size
@@ -75,7 +75,7 @@ class Sinks:
         self._size = frame.size
         if self._rows:  # its queue is long, and must not hold pictures
             self._rows.put(replace(result, frame=frame.without_pixels()))
-        if self.counting and self.counting.wants_view:
+        if self.counting and self.counting.wants_view and result.basis != Basis.UNRELIABLE:
             hidden = [detection_rows(result.detections)] if self.outputs.blur else []
             self.counting.add_view(veiled(frame.image(), self.classes, result.tracks, *hidden))
         if self._video:  # last, since it draws on the picture
@@ -121,7 +121,8 @@ class Sinks:
         def write(result: Result) -> None:
             frame = result.frame
             seconds = frame.number / self.fps if frame.timestamp is None else frame.timestamp
-            recorder.add(frame.image(), result.tracks, seconds, detection_rows(result.detections))
+            blind = result.basis == Basis.UNRELIABLE
+            recorder.add(frame.image(), result.tracks, seconds, detection_rows(result.detections), blind)
 
         with closing(recorder):
             yield write

@@ -12,6 +12,7 @@ from ..core.files import Input, Output, OutputOrStdout
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
 from ..formats.overwrites import check_outputs
+from ..steps import models
 from ..steps.box_files import rate_of, read_tracks, split_class
 from ..steps.clips import Clip, find_clip
 from ..steps.counting import ZonesGiven, request_for
@@ -71,6 +72,12 @@ def count(
     if clip and clip.location.images and not clip.rate:
         warn(f"pictures have no frame rate, so {rate:g} is assumed for all times; give --fps")
     recording = _recording(clip, box_files, record, opening.first, start)
+    basis = _unstated_basis(record, context)
+
+    def counted(table: "Table") -> "Table":
+        table = replace(only_classes(table, wanted) if wanted else table, size=picture, fps=rate)
+        return replace(table, basis=table.bases() + basis) if basis and table.basis is None else table
+
     counting = count_tables(
         request,
         recording,
@@ -78,7 +85,7 @@ def count(
         lambda: context.chunks(record["detections"]) if "detections" in record else (),
         source=clip.open if clip and clip.digest else None,
         blur=bool(record.get("blur")),
-        counted=lambda table: replace(only_classes(table, wanted) if wanted else table, size=picture, fps=rate),
+        counted=counted,
     )
 
     notes = []
@@ -89,6 +96,18 @@ def count(
     title = f"count: {clip.location.name + ', ' if clip else ''}{counting.counted['seconds']:.1f} s observed"
     summarise("\n  ".join([title, *counting.summary(), *notes]))
     return advance(record, zones=request.zones or None, counts=counting.counts, counted=dict(counting.counted))
+
+
+def _unstated_basis(record: Record, context: Context) -> int:
+    """What the frames rest on where the tracks do not say, as those that release 0.2.0 stored do not."""
+    from ..core.table import Basis
+
+    metrics = record.get("metrics", {})
+    if "model" not in record or "frames_by" in metrics or not context.cache.holds(record["model"]):
+        return Basis.ORIGINAL.value
+    if models.load(record["model"], context).original is None:
+        return Basis.ORIGINAL.value
+    return (Basis.UNRELIABLE if metrics.get("drift") == "drifted" else Basis.COMPRESSED).value
 
 
 def _recording(

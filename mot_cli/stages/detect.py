@@ -53,9 +53,18 @@ def detect(
     if crops:
         check_crops(Path(crops), clip)
     kept = models.classes_for(models.load(digest, context), classes, record, context)
-    detected = detect_clip(DetectorChoice.of(digest, kept, chosen, record, context), clip, record, context)
+    # A record that comes back with its weak boxes left out is from a stage that wants them.
+    choice, every_box = DetectorChoice.of(digest, kept, chosen, record, context), "lowest_score" in (record or {})
+    detected = detect_clip(choice, clip, record, context, every_box=every_box or bool(output))
     found = detected.record["detections"]
     write_table(found, output, clip, context)
     saved = f"; {save_crops(found, clip, Path(crops), context, blur)} crops" if crops else ""
     summarise(f"detect: {clip.location.name}, {detected.summary}{saved}")
     return advance(detected.record, metrics=detected.metrics, blur=blur or None)
+
+
+def with_weak_boxes(record: Record, context: Context) -> Record:
+    """Of a long recording, only the boxes that a tracker uses are kept. Average precision and a file need all."""
+    if "lowest_score" not in record:
+        return record
+    return advance(record, detections=detect(record, context=context)["detections"], tracks=record.get("tracks"))

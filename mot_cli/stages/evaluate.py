@@ -23,7 +23,7 @@ from ..steps.evaluation.results import Score, combine, pair_table, table, tracki
 from ..steps.stage import stage
 from ..workspace.cache import Result
 from ..workspace.context import Context
-from .detect import detect
+from .detect import detect, with_weak_boxes
 from .track import track
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ def evaluate_batch(
             find_clip(None, None, None, record, context)  # refuses a source that has changed
         truth = truth_for_source(record.get("source"), given, record.get("count", 1) > 1)
         run = _corrupted(record, corruption, context) if corrupt else record
-        score, result = _score(_with_weak_boxes(run, context), truth, request, context)
+        score, result = _score(with_weak_boxes(run, context), truth, request, context)
         run = advance(run, metrics=score.for_record() | speed_and_drift(run))
         scored.append(with_scoring(run, record, flags, request.span))
         if damage := parse_corruption(run.get("corrupt")):
@@ -256,13 +256,6 @@ def _summarise(scores: Sequence[Score], notes: Sequence[str]) -> None:
         if score.metrics.get("TP") == 0 and score.metrics["FP"] and score.metrics["FN"]:
             warn(f"{score.name}: no track matches a true box; is the ground truth of this footage, at this size?")
     summarise("\n".join([*dict.fromkeys(notes), table(scores), *pair_table(scores[-1])]))
-
-
-def _with_weak_boxes(record: Record, context: Context) -> Record:
-    """Of a long recording, `track` keeps only the boxes that a tracker uses. Average precision needs the others too."""
-    if "lowest_score" not in record:
-        return record
-    return advance(record, detections=detect(record, context=context)["detections"], tracks=record.get("tracks"))
 
 
 def _corrupted(record: Record, corruption: Corruption, context: Context) -> Record:

@@ -15,6 +15,7 @@ from ..steps.clips import find_clip
 from ..steps.stage import stage
 from ..workspace.config import MODEL_SUFFIXES
 from ..workspace.context import Context
+from .detect import with_weak_boxes
 
 
 @stage
@@ -44,6 +45,8 @@ def export(
         digest = models.require(model, record, context)
         _write_model(digest, class_name, _piped_classes(record, model), path, context)
         return advance(record, model=digest)
+    if record and not tracks and "tracks" not in record:
+        record = with_weak_boxes(record, context)
     return _write_boxes(record, tracks, class_name, path, clip.location.images if clip else (), context)
 
 

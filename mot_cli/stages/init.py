@@ -59,6 +59,7 @@ def init(folder: Place = ".") -> Path:
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder.absolute()) as partial:
         write_sequence(Path(partial, SCENE))
         Path(partial, config.NAME).write_text(SETTINGS)
+        Path(partial, config.NAME).chmod(0o600)  # cameras' passwords will go into it
         for name in SCENE, config.NAME:
             Path(partial, name).rename(folder / name)
     return folder

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..contracts.registry import DEFAULT_TRACKER
 from ..core.corruption import Corrupt, parse_corruption
 from ..core.detection_settings import split_keywords
 from ..core.errors import MotError
 from ..core.files import Input, ModelInput, Output, OutputOrStdout
 from ..core.records import Record, advance
 from ..core.spans import ASSUMED_FPS, Frames, parse_span
-from ..core.terminal import summarise
+from ..core.terminal import summarise, warn
 from ..formats.overwrites import check_outputs
 from ..runtime.outputs import Outputs, check_one_on_stdout
 from ..steps.binder import BinderChoice
@@ -117,6 +118,8 @@ def track(
         draw_tracks(bound["tracks"], clip, picture, bound.get("paired"), context, hidden)
     write_table(bound["tracks"], output, clip, context)
     summarise(summary)
+    if not result["ids"] and chosen.name != DEFAULT_TRACKER:
+        warn(f"{chosen.name} made no track; if the detector's scores are under its thresholds, try {DEFAULT_TRACKER}")
     record = binding.note_tracks(record, bound) if binding else record
     if not counting:
         return record

@@ -19,6 +19,7 @@ from .detector import DetectorChoice
 from .tracker import TrackerChoice
 from .two_models import detect_with_two
 
+SIZE_SAMPLES = 8
 UPSTREAM = "detections from upstream"
 
 
@@ -73,6 +74,8 @@ def find_boxes(
         return _detect(digest, asked, clip, tracker, binding, record, context), clip
     if asked.part_model:
         raise MotError("--part-model needs a SOURCE with pictures, and a model for the bodies")
+    if clip and files:
+        _check_one_size(clip)
     clip = clip and replace(clip, corruption=Corruption())  # a file's boxes were not found under the record's
     return _read(files or _listed(clip, context), asked, clip, record, context), clip
 
@@ -105,6 +108,18 @@ def _detect(
         return detect_with_two(digest, second, clip, asked.classes, settings, binding, record, context)
     classes = (binding or models).classes_for(models.load(digest, context), asked.classes, record, context)
     return detect_clip(DetectorChoice.of(digest, classes, settings, record, context), clip, record, context, tracker)
+
+
+def _check_one_size(clip: Clip) -> None:
+    """A file's boxes are in each picture's own pixels, and a tracker needs one frame of coordinates."""
+    if clip.location.images and not clip.location.sequence:
+        source = replace(clip, one_size=False).open()
+        numbers = sorted({1 + step * (source.count - 1) // SIZE_SAMPLES for step in range(SIZE_SAMPLES + 1)})
+        if any(frame.size != source.size for frame in source.some(numbers)):
+            raise MotError(
+                f"the pictures of {clip.location.name} differ in size, so a file's boxes do not fit together; "
+                "give --model in place of --detections"
+            )
 
 
 def _listed(clip: Clip | None, context: Context) -> list[tuple[str | None, Path]]:

@@ -57,7 +57,8 @@ class Clip:
     @property
     def key(self) -> dict[str, object]:
         key = {"source": self.digest, "frames": self.span, "fps": self.rate, "varied": self.varied}
-        return key | self.corruption.fields
+        sequence = self.location.sequence  # its stated size is the one that boxes are given in
+        return {**key, "stated_size": sequence.size if sequence else None, **self.corruption.fields}
 
     @property
     def fields(self) -> dict[str, object]:

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..core.detection_settings import MIN_SCORE
+from ..core.detection_settings import KEPT_SCORE, MIN_SCORE
 from ..core.records import Json, Record, advance
 from ..core.terminal import progress, say, warn
 from ..workspace import fingerprint
@@ -28,12 +28,19 @@ class Detected:
 
 
 def detect_clip(
-    choice: DetectorChoice, clip: Clip, record: Record | None, context: Context, tracker: TrackerChoice | None = None
+    choice: DetectorChoice,
+    clip: Clip,
+    record: Record | None,
+    context: Context,
+    tracker: TrackerChoice | None = None,
+    every_box: bool = False,
 ) -> Detected:
-    """With a `tracker`, the boxes of a long recording that it has no use for are not kept."""
+    """Of a long recording, the boxes that are too weak for a tracker are not kept, unless `every_box` is asked for."""
     # How a compressed model fails on damaged frames is what is being measured, so its original does not take over.
     running = replace(choice, settings=replace(choice.settings, allow_drift=True)) if clip.corruption else choice
-    lowest = max(tracker.min_score, MIN_SCORE) if tracker and _is_long(clip, context) else MIN_SCORE
+    lowest = MIN_SCORE
+    if not every_box and _is_long(clip, context):
+        lowest = max(tracker.min_score, MIN_SCORE) if tracker else KEPT_SCORE
     key = {**running.key, **clip.key, "lowest": lowest, "machine": fingerprint.machine()}
     alongside: list[str] = []
 

@@ -46,7 +46,7 @@ def detect_with_two(
     if binder:
         binder.paired([*others, part])
     bodies, parts = (
-        detect_clip(DetectorChoice.of(model, kept, settings, record, context), clip, record, context)
+        detect_clip(DetectorChoice.of(model, kept, settings, record, context), clip, record, context, every_box=True)
         for model, kept in ((digest, models.classes_for(first, others, record, context)), (part_digest, [part]))
     )
     digests = [bodies.record["detections"], parts.record["detections"]]

@@ -87,7 +87,7 @@ def test_overflow_inside_the_graph_is_found_though_the_output_hides_it(tmp_path)
     graph.outputs = [graph.append("Sigmoid", [graph.append("Mul", ["x", np.array(3e4, np.float32)], "large")], "y")]
     with pytest.raises(MotError, match=r"node 'large' \(Mul\) reaches .* past FP16.*--precision fp32"):
         lower(build_of(graph, tmp_path), NANO, "fp16")
-    assert lower(build_of(graph, tmp_path), NANO, "fp32").graphs["main"]["outputs"] == [["y", SHAPE]]
+    assert lower(build_of(graph, tmp_path), NANO, "fp32").graphs["main"]["outputs"] == [("y", SHAPE)]
     calmer = [tensor / 8 for tensor in frames()]
     assert "may overflow FP16" in lower(build_of(graph, tmp_path, calmer), NANO, "fp16").notes[1]
 

@@ -147,20 +147,23 @@ def test_python_says_where_a_keyword_or_a_batch_belongs():
     assert "track" in dir(mot_cli)
 
 
-@pytest.mark.parametrize("terminal", [False, True])
-def test_only_a_log_is_told_of_a_slow_stage_before(terminal, monkeypatch):
-    said = []
-    monkeypatch.setattr(records, "PATIENCE_SECONDS", 0)
+@pytest.mark.parametrize(("terminal", "stage"), [(False, False), (True, False), (False, True)])
+def test_only_a_log_is_told_of_an_open_stdin_and_never_of_a_slow_stage_before(terminal, stage, monkeypatch):
+    said, (ours, theirs) = [], os.pipe()
+    monkeypatch.setattr(records, "PATIENCE_SECONDS", 0.1)
     monkeypatch.setattr(records, "say", said.append)
-    slow = ["sh", "-c", """sleep 0.5; echo '{"version": 1}'"""]
+    # A job runner holds the pipe as one of its other files, and a stage as its stdout.
+    slow = [sys.executable, "-c", f"import os, time; time.sleep(1); os.write({theirs}, b'{{\"version\": 1}}')"]
     ends = os.openpty() if terminal else os.pipe()
     with (
-        subprocess.Popen(slow, stdout=subprocess.PIPE, text=True) as before,
+        subprocess.Popen(slow, stdout=theirs if stage else None, pass_fds=[theirs]),
+        os.fdopen(ours) as stdin,
         os.fdopen(ends[0]),
         os.fdopen(ends[1], "w") as messages,
         monkeypatch.context() as patched,
     ):
-        patched.setattr(sys, "stdin", before.stdout)
+        os.close(theirs)
+        patched.setattr(sys, "stdin", stdin)
         patched.setattr(sys, "stderr", messages)
         assert list(records.receive("mot track")) == [{"version": 1}]
-    assert bool(said) != terminal
+    assert bool(said) == (not terminal and not stage)

@@ -17,8 +17,9 @@ from mot_cli.core.chunks import ChunkWriter, read_chunks
 from mot_cli.core.errors import MotError
 from mot_cli.core.table import Basis, Table, TableBuilder
 from mot_cli.datasets.scene.sequence import write_sequence
+from mot_cli.media.annotate import write_video
 from mot_cli.media.location import locate
-from mot_cli.media.sources import open_source
+from mot_cli.media.sources import Video, open_source
 from mot_cli.runtime.detection import FrameDetector
 from mot_cli.workspace.cache import Cache
 from mot_cli.workspace.context import Context
@@ -146,3 +147,40 @@ def test_other_users_cannot_read_the_cache_even_if_they_could_before():
     mot_cli.detect(source="clip.ts", frames="1:1")
     for folder in "objects", "steps", "checkpoints":
         assert not Path("cache", folder).stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+
+
+def test_a_run_that_is_stopped_after_its_last_chunk_can_be_run_again(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Cache, "adopt", lambda *_: 1 / 0)
+        mot_cli.track(source="clip.ts")
+    assert mot_cli.track(source="clip.ts")["frames"] == [1, 40]
+
+
+@pytest.mark.parametrize(("frames", "lost"), [("1:40", 7), ("1:20", 3), ("19:30", 6)])
+def test_lost_frames_are_marked_wherever_they_fall(frames, lost, monkeypatch):
+    whole = Video.frames
+    monkeypatch.setattr(Video, "frames", lambda *given: (f for f in whole(*given) if not 18 <= f.number <= 24))
+    keywords = {"tracker": "botsort", "camera_motion": "frames"}
+    record = mot_cli.track(source="clip.ts", frames=frames, **keywords)
+    assert record["metrics"]["frames_by"]["lost"] == lost
+    assert "{}:{}".format(*record["frames"]) == frames
+    assert mot_cli.track(record, context=Context(no_cache=True))["tracks"] == record["tracks"]
+
+
+def test_detect_keeps_a_long_recordings_weak_boxes_only_for_a_file(monkeypatch):
+    monkeypatch.setattr("mot_cli.steps.detections.SHORT_FRAMES", 5)
+    record = mot_cli.detect(source="clip.ts", frames="1:10")
+    assert mot_cli.read_boxes(record)[:, SCORE].min() >= 0.1
+    mot_cli.export(record, output="exported.txt")
+    mot_cli.detect(source="clip.ts", frames="1:10", output="direct.txt")
+    assert Path("exported.txt").read_text() == Path("direct.txt").read_text()
+    assert mot_cli.read_boxes("direct.txt")[:, SCORE].min() < 0.1
+
+
+def test_blur_hides_all_of_a_frame_whose_boxes_are_unreliable():
+    source, basis = open_source(locate("clip.ts")), np.repeat([Basis.COMPRESSED, Basis.UNRELIABLE], 2)
+    table = Table(np.empty((0, FRAME + 1)), ("person",), 1, 4, source.size, 25, basis=basis.astype(np.uint8))
+    write_video(source, table, Path("v.mp4"), lambda: None, blurred=table)
+    with av.open("v.mp4") as video:
+        edges = [np.abs(np.diff(f.to_ndarray(format="gray").astype(int))).max() for f in video.decode(video=0)]
+    assert max(edges[2:]) < 20 < min(edges[:2])

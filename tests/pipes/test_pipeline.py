@@ -159,3 +159,11 @@ def test_timestamps_alone_give_the_frame_rate(images, fps):
         stated.update(image)
         stamped.update(image, timestamp=index / fps)
     assert stamped.counts["room"]["person"] == pytest.approx(stated.counts["room"]["person"], rel=0.05)
+
+
+def test_pictures_of_two_sizes_are_tracked_in_one_frame_of_coordinates(images):
+    folder = as_folder([*images[:3], *(cv2.resize(image, None, fx=2, fy=2) for image in images[3:6])])
+    found = mot_cli.detect(source=folder, fps=10, output="d.txt")
+    assert mot_cli.track(found)["tracks"] == mot_cli.track(source=folder, fps=10)["tracks"]
+    with pytest.raises(MotError, match="differ in size"):
+        mot_cli.track(source=folder, detections="d.txt")

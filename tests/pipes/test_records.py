@@ -80,6 +80,7 @@ def test_a_saved_record_works_until_its_source_or_objects_change(mot, yolox, pet
     assert (tracked["detections"], tracked["frames"]) == (json.loads(record)["detections"], [3, 6])
     mot("cache", "gc", "--older-than", "0")
     assert "not in the cache" in mot("track", stdin=record, ok=False).stderr
-    with Path("clip.avi").open("ab") as clip:
-        clip.write(b"more")
+    with Path("clip.avi").open("r+b") as clip:
+        clip.seek(1000)
+        clip.write(b"other")
     assert "has changed" in mot("track", stdin=record, ok=False).stderr

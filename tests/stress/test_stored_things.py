@@ -110,6 +110,7 @@ def test_a_sheet_of_counts_takes_new_rows_and_loses_none(site):
     now = rows("counts.csv")
     assert [{column: row[column] for column in old[0]} for row in now if row["zone"] != "side"] == old
     assert [row["class"] for row in now if row["zone"] == "side"] == ["person", "head"]
+    assert {row["counted_by"] for row in now if row["zone"] == "side"} == {"compressed"}
 
 
 def test_counting_stored_tracks_again_replaces_their_rows(site):

@@ -113,7 +113,7 @@ def test_a_killed_run_goes_on_to_the_same_weights(data, monkeypatch, capsys):
 
 def test_a_damaged_checkpoint_starts_the_run_again(data, monkeypatch, capsys):
     def dying(state, path):
-        path.parent.mkdir(parents=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"PK half of it")
         raise KeyboardInterrupt
 

@@ -71,7 +71,7 @@ def _score(
     levels = list(wider.level_files(labels).values())
     location = locate(path) if labels.images is None else Location(path.absolute(), images=tuple(labels.images))
     clip = Clip(location, span, None, context.cache.content(location.files), corruption)
-    detected = detect_clip(detector, clip, record, context)
+    detected = detect_clip(detector, clip, record, context, every_box=True)
     first, last = detected.record["frames"]
 
     def compute() -> Result:
