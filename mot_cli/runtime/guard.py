@@ -176,8 +176,12 @@ class Guard:
         """Seconds a frame. The lower median, since the first call also loads the engine."""
         return statistics.median_low(self._original_seconds.copy() or [0.0])
 
+    def _doubted(self) -> bool:
+        """Frames that cannot be done again cannot wait for the verdict, so for them the first dispute is enough."""
+        return not self._trusted or (self._follow_ups > 0 and not self.again)
+
     def _original_leads(self) -> bool:
-        return not self._trusted and self.takes_over and self._original_cost() * min(self.fps, ENOUGH_FPS) <= 1
+        return self._doubted() and self.takes_over and self._original_cost() * min(self.fps, ENOUGH_FPS) <= 1
 
     def _choose(self, pending: _Pending) -> None:
         """Give the frame the boxes of the model in charge, or the other's if that fails."""
@@ -185,7 +189,7 @@ class Guard:
         for model in order[::-1] if self._original_leads() else order:
             if (boxes := self._run(model, pending)) is not None:
                 pending.boxes = boxes
-                pending.basis = Basis.UNRELIABLE if model == Basis.COMPRESSED and not self._trusted else model
+                pending.basis = Basis.UNRELIABLE if model == Basis.COMPRESSED and self._doubted() else model
                 return
         raise MotError(str(pending.results[Basis.COMPRESSED]))
 
@@ -196,20 +200,18 @@ class Guard:
 
     def _watch(self, pending: _Pending) -> bool:
         """Look at a sample if there is a reason to. Returns whether that has cleared the frames up to it."""
-        self._choose(pending)
-        frame, number = pending.frame, pending.frame.number
+        frame, number, ours = pending.frame, pending.frame.number, self._run(Basis.COMPRESSED, pending)
+        if ours is None:
+            return False
         thumbnail = pending.thumbnail or Thumbnail.of(frame)
         self._lit_as = self._lit_as or thumbnail
-        relit, moved = (
-            thumbnail.lit_otherwise(self._lit_as),
-            self._movement.unseen(thumbnail, pending.boxes, frame.size),
-        )
+        relit, moved = thumbnail.lit_otherwise(self._lit_as), self._movement.unseen(thumbnail, ours, frame.size)
         self._suspect |= relit or moved
         for_light, for_movement = self._for_light.due(number, relit), self._for_movement.due(number, moved)
         urgent = for_light or for_movement or self._follow_ups > 0
         routine = number - self._looked >= LOOK_EVERY
         if not (self._has_time(URGENT_SHARE) if urgent else routine and self._has_time(ROUTINE_SHARE)):
-            self._spare.append(_Pending(frame, pending.boxes, results=pending.results))
+            self._spare.append(_Pending(frame, ours, results=pending.results))
             return False
         self._looked, self._lit_as = number, thumbnail
         found = self._look(pending)

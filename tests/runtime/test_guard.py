@@ -114,9 +114,19 @@ def test_a_change_of_light_is_looked_at_at_once_and_the_model_gets_its_place_bac
     scene = Scene(600, [range(601)], blind=range(220, 400), glare=range(220, 400), pace=0)
     final = scene.run(file=False)
     assert bases(final) == [COMPRESSED, ORIGINAL, COMPRESSED]
-    assert max(scene.missed(final)) < 220 + FPS
+    assert scene.missed(final) == [220, 221]  # until the next sample
     said = capsys.readouterr().err
     assert said.count("takes over") == said.count("back in charge") == 1
+
+
+@pytest.mark.parametrize(("takes_over", "basis"), [(True, ORIGINAL), (False, UNRELIABLE)])
+def test_a_stream_does_not_wait_for_the_verdict(takes_over, basis, capsys):
+    scene = Scene(60, [range(61)], blind=range(3))
+    final = scene.run(file=False, takes_over=takes_over)
+    assert bases(final) == [basis, COMPRESSED]
+    assert scene.missed(final) == ([] if takes_over else [1, 2])
+    assert scene.guard.status == "agrees"
+    assert not capsys.readouterr().err
 
 
 def test_an_empty_scene_does_not_win_the_model_its_place_back():
