@@ -84,6 +84,15 @@ def test_a_weak_or_flickering_box_that_never_moved_is_nobody(scores, present):
     assert not failures(holds, SCENES // 3)
 
 
+def test_a_sign_whose_score_creeps_up_with_the_light_stays_nobody():
+    def holds(scene):
+        scene.others = 2
+        _, ids = scene.run(40, lambda time: scene.box(np.zeros(2), 0.5 if time < 15 else 0.56) if time > 3 else None)
+        return not ids.any()
+
+    assert not failures(holds, SCENES // 3)
+
+
 def test_a_steady_walker_keeps_the_id_through_three_seconds_unseen():
     def holds(scene):
         heading, start = scene.heading(), scene.random.uniform(2, 4)

@@ -67,6 +67,8 @@ MISS_PENALTY, MAX_DEFICIT = 0.3, 0.4
 FAIR_SCORE, FAIR_RESTING_SCORE, MAX_STEADY_CROWDING = 0.45, 0.55, 0.3
 STEADY_SECONDS, MAX_STEADY_STEP, MAX_UNSTEADY_SECONDS = 2.0, 0.2, 4.0
 GAP_SECONDS, GAP_FRAMES = 0.5, 5  # the longest gap of a box that flickers
+# Among thousands of tries, a box that has long been too weak will pass once by chance. So it needs a clear rise.
+FURNITURE_SECONDS, FURNITURE_MARGIN = 1.5, 0.05
 MISS_SECONDS = 5.0  # a second without a box undoes this many with one
 
 MIN_FOLLOWED_SECONDS, VIEW_MARGIN_WIDTHS = 0.25, 0.8
@@ -165,7 +167,8 @@ def _watch(tracks: Floats, t: int, sightings: Floats, elapsed: float) -> bool:
         flickers = brief & (score >= FAIR_RESTING_SCORE) & (tracks[t, STILL] > 0)
         return flickers | (tracks[t, STEADY] > 0)
     apart = sightings[d, CROWDING] < MAX_STEADY_CROWDING
-    fair = apart & (score >= (FAIR_RESTING_SCORE if resting(tracks, t) else FAIR_SCORE))
+    at_rest = FAIR_RESTING_SCORE + (FURNITURE_MARGIN if tracks[t, STEADY] < -FURNITURE_SECONDS else 0.0)
+    fair = apart & (score >= (at_rest if resting(tracks, t) else FAIR_SCORE))
     tracks[t, STEADY] = max(tracks[t, STEADY] + (step if fair else -step), -MAX_UNSTEADY_SECONDS)
     return apart & (score >= FAIR_SCORE)
 
@@ -181,7 +184,9 @@ def _weigh(track: Floats, sighting: Floats, scene: Floats, elapsed: float, optio
     track[EVIDENCE] += worth * (sighting[GRADE] - options.birth_quality - CROWDING_PENALTY * sighting[CROWDING])
     # What neither moves nor scores well is furniture, unless it is steady.
     distance = abs(sighting[ACROSS] - track[HOME + ACROSS]) + abs(sighting[DOWN] - track[HOME + DOWN])
-    if (sighting[GRADE] >= options.still_quality) | (distance > sighting[WIDE]):
+    furniture = (track[STEADY] < -FURNITURE_SECONDS) & (track[STILL] > FURNITURE_SECONDS)
+    grade = track[OWN_SCORE] / scene[USUAL_SCORE] if furniture else sighting[GRADE]
+    if (grade >= options.still_quality) | (distance > sighting[WIDE]):
         track[ALIVE] = 1.0
     proven = (track[EVIDENCE] > options.evidence) & (track[HITS] > 1)
     if (track[STEADY] >= STEADY_SECONDS) | ((track[ALIVE] > 0) & (proven | (scene[FRAMES] == 1))):
