@@ -21,18 +21,17 @@ def assign(pairs: Pairs, gains: Floats, rows: int, columns: int) -> Indices:
     Rows join one by one, along shortest augmenting paths (Jonker and Volgenant). A search follows pairs only, so it
     never leaves the row's connected component, and it ends at the nearest free column, so it seldom sees much of it.
     """
-    chosen = np.empty(rows, np.int64)
     # One block each for integers and floats: on a small frame, allocations would cost more than the search.
-    block = np.empty(rows + 2 * len(pairs) + 4 * columns, np.int64)
-    _solve(pairs, gains, columns, chosen, block, np.empty(len(pairs) + 2 * columns, np.float64))
-    return chosen
+    block = np.empty(2 * rows + 2 * len(pairs) + 4 * columns, np.int64)
+    _solve(pairs, gains, rows, columns, block, np.empty(len(pairs) + 2 * columns, np.float64))
+    return block[:rows]
 
 
 @internal_inlined
-def _solve(pairs: Pairs, gains: Floats, columns: int, chosen: Indices, block: Indices, values: Floats) -> None:
+def _solve(pairs: Pairs, gains: Floats, rows: int, columns: int, block: Indices, values: Floats) -> None:
     """A column's `holder` is the pair that has it, and its `price` is its dual variable."""
-    rows, count = len(chosen), len(pairs)
-    latest, block = block[:rows], block[rows:]
+    count = len(pairs)
+    chosen, latest, block = block[:rows], block[rows : 2 * rows], block[2 * rows :]
     earlier, heap, block = block[:count], block[count : 2 * count], block[2 * count :]
     holder, via = block[:columns], block[columns : 2 * columns]
     settled_by, settled = block[2 * columns : 3 * columns], block[3 * columns :]

@@ -12,7 +12,7 @@ from ..core.classes import paired_classes
 from ..core.compiled import kernel
 from ..core.errors import MotError
 from ..core.options import option
-from .order import left_to_right
+from .order import ROOM_PER_ROW, left_to_right
 from .overlap import Floats, Indices
 from .tracker import Clocked, as_embeddings
 from .tracks import MAX_COORDINATE, MIN_SIZE, ROW_COLUMNS
@@ -114,11 +114,11 @@ def _by_class(rows: TrackRows, body: int, part: int, vectors: float) -> tuple[Tr
             raise MotError("a row has no id, so it is a detection; track first, then bind")
         if not rows[row, DETECTION] < vectors:
             raise MotError("a row's detection index has no embedding; give those that the tracker was given")
-    groups = np.empty((3, len(rows), ROW_COLUMNS), np.float64)
+    groups, room = np.empty((3, len(rows), ROW_COLUMNS), np.float64), np.empty(ROOM_PER_ROW * len(rows), np.int64)
     for group in range(3):
         order = picked[group][: counts[group]]
         if group < 2:
-            order = left_to_right(rows, order)
+            left_to_right(rows, order, room)
         for at in range(len(order)):
             for column in range(ROW_COLUMNS):
                 groups[group, at, column] = rows[order[at], column]

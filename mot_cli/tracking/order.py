@@ -3,48 +3,50 @@
 import numpy as np
 
 from ..core.arrays import X1
-from .internal import internal
+from .internal import internal_in_place
 from .overlap import Floats, Indices
 
+ROOM_PER_ROW = 4  # its place in the order, and three buckets
 
-@internal
-def left_to_right(rows: Floats, picked: Indices) -> Indices:
-    """The picked row numbers, sorted by the rows' left edges, which must be finite, and then by their other columns.
 
-    Dealing them into as many buckets as there are rows nearly sorts them in linear time. Shell's sort does the rest,
-    with gaps as long as the fullest bucket needs.
+@internal_in_place
+def left_to_right(rows: Floats, picked: Indices, room: Indices) -> None:
+    """Sort the picked row numbers by the rows' left edges, which must be finite, and then by their other columns.
+
+    Dealing them into buckets nearly sorts them in linear time. Shell's sort does the rest, with gaps as long as the
+    fullest bucket needs. `room` is to work in, and has `ROOM_PER_ROW` values for each row.
     """
     count = len(picked)
+    given, ends = room[:count], room[count : ROOM_PER_ROW * count]
     low, high = np.inf, -np.inf
-    block = np.empty(2 * count + 1, np.int64)
-    order, ends = block[:count], block[count:]
     for at in range(count):
-        low, high, ends[at] = min(low, rows[picked[at], X1]), max(high, rows[picked[at], X1]), 0
-    scale = (count - 1) / (high - low + 1e-9)
+        low, high, given[at] = min(low, rows[picked[at], X1]), max(high, rows[picked[at], X1]), picked[at]
+    for bucket in range(len(ends)):
+        ends[bucket] = 0
+    scale = (len(ends) - 1) / (high - low + 1e-9)
     for at in range(count):
-        ends[int((rows[picked[at], X1] - low) * scale)] += 1
+        ends[np.uint32((rows[given[at], X1] - low) * scale)] += 1
     total = fullest = 0
-    for bucket in range(count):
+    for bucket in range(len(ends)):
         fullest, total = max(fullest, ends[bucket]), total + ends[bucket]
         ends[bucket] = total
     for at in range(count - 1, -1, -1):
-        bucket = int((rows[picked[at], X1] - low) * scale)
-        ends[bucket] -= 1
-        order[ends[bucket]] = picked[at]
+        own = np.uint32((rows[given[at], X1] - low) * scale)
+        ends[own] -= 1
+        picked[ends[own]] = given[at]
 
     gap = 1
     while 16 * gap < fullest:
         gap = 3 * gap + 1
     while gap:
         for at in range(gap, count):
-            row, place = order[at], at
+            row, place = picked[at], at
             while place >= gap:
-                other, column = order[place - gap], X1
+                other, column = picked[place - gap], X1
                 while rows[row, column] == rows[other, column] and column + 1 < rows.shape[1]:
                     column += 1
                 if not rows[row, column] < rows[other, column]:
                     break
-                order[place], place = other, place - gap
-            order[place] = row
+                picked[place], place = other, place - gap
+            picked[place] = row
         gap //= 3
-    return order

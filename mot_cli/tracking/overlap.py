@@ -7,13 +7,17 @@ import math
 from typing import TypeAlias
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ..core.arrays import X1, X2, Y1, Y2
 from ..core.compiled import inlined, kernel
 from ..core.errors import MotError
-from .internal import internal, internal_inlined
+from .internal import internal, internal_in_place, internal_inlined
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
@@ -24,7 +28,8 @@ MAX_PAIRS = 20_000_000
 _TOO_MANY = f"more than {MAX_PAIRS:,} pairs of boxes overlap in one frame; suppress duplicate detections first"
 _WORD = 64
 _FEW = 4 * _WORD  # up to here, comparing with every box in vector registers beats a grid
-_LANES = 16
+_LANES = 32
+_BATCH = 4
 _SIZE_SAMPLES = 32
 _FAR = 1e15
 
@@ -47,7 +52,7 @@ def touching(a: Floats, b: Floats) -> Pairs:
     """
     room = 8 * len(a) + len(b)
     while True:
-        pairs = np.empty((room, 2), np.int64)
+        pairs = np.empty((room + 1, 2), np.int64)  # the last row takes what does not fit
         found = _compare_all(a, b, pairs) if len(b) <= _FEW else _compare_neighbours(a, b, pairs)
         if found <= room:
             return pairs[:found]
@@ -70,29 +75,52 @@ def overlaps(a: Floats, b: Floats, least: float) -> tuple[Pairs, Floats]:
     return pairs[:kept], ious[:kept]
 
 
-@internal
+@internal_in_place
 def _compare_all(a: Floats, b: Floats, pairs: Pairs) -> int:
     """Fill `pairs` as far as they fit, and count them all. A word's bits hold 64 comparisons, made without a branch."""
-    padded = (len(b) + _LANES - 1) // _LANES * _LANES
-    edges = np.empty((4, padded), np.float64)
-    for j in range(padded):
+    edges: Floats = _on_stack()  # type: ignore[call-arg]
+    padded, last = (len(b) + _LANES - 1) // _LANES * _LANES, len(pairs) - 1
+    for lane in range(_LANES if padded else 0):
         for edge in range(4):
-            edges[edge, j] = b[j, edge] if j < len(b) else np.nan
+            edges[edge * _FEW + padded - _LANES + lane] = np.nan
+    for j in range(len(b)):
+        for edge in range(4):
+            edges[edge * _FEW + j] = b[j, edge]
     found = 0
     for i in range(len(a)):
-        x1, y1, x2, y2 = a[i, X1], a[i, Y1], a[i, X2], a[i, Y2]
         for first in range(0, padded, _WORD):
-            hits = np.int64(0)
-            for bit in range(min(_WORD, padded - first)):
-                k = np.uint64(first + bit)  # unsigned: a check for negative indices would stop vectorization
-                hit = (edges[X1, k] < x2) & (edges[X2, k] > x1) & (edges[Y1, k] < y2) & (edges[Y2, k] > y1)
-                hits |= np.int64(hit) << bit
+            hits = _hits(a[i], edges, first)
+            if first + _LANES < padded:
+                hits |= _hits(a[i], edges, first + _LANES) << _LANES
             while hits:
-                if found < len(pairs):
-                    pairs[found, 0], pairs[found, 1] = i, first + trailing_zeros(hits)  # type: ignore[call-arg]
-                found += 1
-                hits &= hits - 1
+                for _ in range(_BATCH):  # a loop that ends at the last hit is mispredicted for nearly every box
+                    at = np.uint64(min(found, last))
+                    pairs[at, 0], pairs[at, 1] = i, first + trailing_zeros(hits)
+                    found += hits != 0
+                    hits &= hits - 1
     return found
+
+
+@intrinsic
+def _on_stack(_: object) -> tuple[object, object]:
+    """Room for each edge of `_FEW` boxes, until the calling kernel returns. The heap is slow at this size."""
+
+    def build(context: BaseContext, builder: object, *_: object) -> object:
+        return cgutils.alloca_once(builder, context.get_data_type(types.float64), size=4 * _FEW)
+
+    return types.CPointer(types.float64)(), build
+
+
+@internal_inlined
+def _hits(box: Floats, edges: Floats, first: int) -> int:
+    """A bit for each box that this one touches, from `first` on. Their number is fixed, so no loop remains."""
+    x1, y1, x2, y2 = box[X1], box[Y1], box[X2], box[Y2]
+    hits = 0
+    for bit in range(_LANES):
+        k = first + bit
+        across = (edges[X1 * _FEW + k] < x2) & (edges[X2 * _FEW + k] > x1)
+        hits |= (across & (edges[Y1 * _FEW + k] < y2) & (edges[Y2 * _FEW + k] > y1)) << bit
+    return hits
 
 
 @internal
@@ -142,7 +170,7 @@ def _compare_neighbours(a: Floats, b: Floats, pairs: Pairs) -> int:
     return found
 
 
-@internal
+@internal_in_place
 def _cells_per_pixel(a: Floats, b: Floats) -> tuple[float, float]:
     """A cell is twice the typical box: a geometric mean, which a few huge boxes hardly move."""
     log_width = log_height = count = 0.0

@@ -17,7 +17,7 @@ from .camera import MotionEstimator, as_affine
 from .overlap import Floats
 from .tracks import ELAPSED, FPS, MOVED, SCENE_FIELDS, TRACK_COLUMNS, usable
 
-_FLOAT = np.dtype(np.float64)
+_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 _WIDTHS = BOX_CLASS, BOX_CLASS + 1
 _FORGOTTEN_AFTER = 60.0  # seconds
 # Callers load a tracker's kernels with an empty frame or two. More than these show a scene that really was empty,
@@ -129,10 +129,11 @@ class Tracker(Clocked):
         """
         try:
             # A copy, so that kernels meet one type only.
-            array = boxes.astype(_FLOAT, "C") if type(boxes) is np.ndarray else _as_array(boxes)
+            array = boxes.astype(_FLOAT, "C") if type(boxes) is _ARRAY else _as_array(boxes)
         except (TypeError, ValueError) as error:
             raise MotError(f"boxes must be an (N, 5) or (N, 6) array of numbers: {error}") from None
-        if array.ndim != 2 or array.shape[1] not in _WIDTHS or len(array) > MAX_BOXES_PER_FRAME:
+        shape = array.shape
+        if len(shape) != 2 or shape[1] not in _WIDTHS or shape[0] > MAX_BOXES_PER_FRAME:
             array = _no_boxes(array)
         if timestamp is None:
             elapsed = self._period

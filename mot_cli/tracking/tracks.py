@@ -12,9 +12,10 @@ import numpy as np
 from ..core.arrays import BOX_CLASS, BOX_SCORE, CLASS, DETECTION, ID, SCORE, X1, X2, Y1, Y2, TrackRows
 from ..core.compiled import inlined, kernel
 from .assignment import assign
+from .internal import internal, internal_inlined
 from .kalman import AXIS_COLUMNS, RATE, scale_axis
-from .order import left_to_right
-from .overlap import Floats, Pairs, overlaps
+from .order import ROOM_PER_ROW, left_to_right
+from .overlap import Floats, Indices, Pairs, overlaps
 
 # A track's row begins as TrackRows does, with id 0 until it is confirmed. Then:
 ROW_COLUMNS = DETECTION + 1
@@ -44,22 +45,28 @@ def usable(boxes: Floats, min_score: float) -> TrackRows:
 
     They come from left to right, in whatever order they were given.
     """
-    picked, has_class = np.empty(len(boxes), np.int64), boxes.shape[1] > BOX_CLASS
-    count = 0
+    detections = np.empty((len(boxes), ROW_COLUMNS), np.float64)
+    return detections[: _pick(boxes, min_score, detections, np.empty((1 + ROOM_PER_ROW) * len(boxes), np.int64))]
+
+
+@internal_inlined
+def _pick(boxes: Floats, min_score: float, detections: TrackRows, picked: Indices) -> int:
+    """Write and count the usable boxes. What their row numbers leave of `picked` is room for the sort."""
+    has_class, count = boxes.shape[1] > BOX_CLASS, 0
     for i in range(len(boxes)):
         x1, y1, x2, y2, score = boxes[i, X1], boxes[i, Y1], boxes[i, X2], boxes[i, Y2], boxes[i, BOX_SCORE]
         kind = boxes[i, BOX_CLASS] if has_class else 0.0
         finite = abs(x1) + abs(y1) + abs(x2) + abs(y2) + abs(score) + abs(kind) < MAX_COORDINATE
         picked[count] = i
         count += finite & (x2 - x1 >= MIN_SIZE) & (y2 - y1 >= MIN_SIZE) & (score >= min_score)
-    order, detections = left_to_right(boxes, picked[:count]), np.empty((count, ROW_COLUMNS), np.float64)
+    left_to_right(boxes, picked[:count], picked[count:])
     for d in range(count):
-        i = order[d]
+        i = picked[d]
         for edge in range(ID):
             detections[d, edge] = boxes[i, edge]
         detections[d, OWNER], detections[d, SCORE], detections[d, DETECTION] = -1.0, boxes[i, BOX_SCORE], i
         detections[d, CLASS] = boxes[i, BOX_CLASS] if has_class else 0.0
-    return detections
+    return count
 
 
 @kernel
@@ -94,7 +101,7 @@ def candidates(tracks: Floats, detections: TrackRows, least: float) -> tuple[Pai
     return pairs[:kept], ious[:kept]
 
 
-@kernel
+@kernel(_nrt=False)
 def match(tracks: Floats, detections: TrackRows, pairs: Pairs, gains: Floats) -> None:
     """One pass: set MATCH and OWNER by the best assignment of those still free. The others' gains are zeroed."""
     possible = False
@@ -103,10 +110,15 @@ def match(tracks: Floats, detections: TrackRows, pairs: Pairs, gains: Floats) ->
         gains[pair] = gains[pair] if free else 0.0
         possible |= gains[pair] > 0
     if possible:
-        chosen = assign(pairs, gains, len(tracks), len(detections))
-        for t in range(len(tracks)):
-            if chosen[t] >= 0:
-                tracks[t, MATCH], detections[chosen[t], OWNER] = chosen[t], t
+        _take_best(tracks, detections, pairs, gains)
+
+
+@internal
+def _take_best(tracks: Floats, detections: TrackRows, pairs: Pairs, gains: Floats) -> None:
+    chosen = assign(pairs, gains, len(tracks), len(detections))
+    for t in range(len(tracks)):
+        if chosen[t] >= 0:
+            tracks[t, MATCH], detections[chosen[t], OWNER] = chosen[t], t
 
 
 @inlined

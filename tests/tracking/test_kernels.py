@@ -33,7 +33,9 @@ def dense_iou(a, b):
     return shared / (areas[0][:, None] + areas[1] - shared)
 
 
-@pytest.mark.parametrize("counts", [(0, 5), (5, 0), (0, 300), (1, 1), (40, 64), (30, 65), (90, 256), (500, 700)])
+@pytest.mark.parametrize(
+    "counts", [(0, 5), (5, 0), (0, 300), (1, 1), (9, 33), (40, 64), (30, 65), (90, 256), (500, 700)]
+)
 @pytest.mark.parametrize("field", [10, 300, 5000])
 def test_gating_finds_exactly_the_overlapping_pairs(counts, field):
     rng = np.random.default_rng(field)

@@ -5,84 +5,102 @@ import math
 import numpy as np
 
 from mot_cli.api import hookimpl
-from mot_cli.api.arrays import BOX_CLASS, DETECTION, TrackRows
+from mot_cli.api.arrays import BOX_CLASS, DETECTION, ID, TrackRows
 from mot_cli.api.tracking import (
     ELAPSED,
     FPS,
     FRAMES,
-    MOVED,
     SCENE_FIELDS,
     Floats,
     Indices,
     KernelTracker,
-    Settings,
     Tracker,
     age,
     kernel,
     match,
+    settings_of,
     spawn,
     touching,
     usable,
 )
 
-from .association import FIRST_SHAKE, alike, follow_crowd, log_odds, reach_and_feet
+from .association import FIRST_SHAKE, follow_crowd, keep_alike, log_odds, reach_and_feet
 from .course import RESTING_LIVES, course_odds, gates_ahead, remember, resume
-from .life import bar_births, describe, note_matches, settle, shown
+from .life import bar_births, describe, note_matches, settle, show
 from .motion import correct, move_with_camera, predict, set_boxes, start
 from .state import (
     FAR,
     KIND,
     MIN_ELAPSED,
     NOISE_SCALE,
+    OPTIONS,
     SAMPLES,
     SHAKE,
+    SIGHTING_COLUMNS,
     STRIDE_COLUMNS,
-    STRIDE_FIELDS,
     USUAL_SCORE,
     VIEW_END,
     VIEW_START,
     StrideOptions,
 )
 
+_SETTINGS = settings_of(StrideOptions()).dtype
+
 
 @kernel
-def step(tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, settings: Settings) -> tuple[Floats, TrackRows]:
-    """One frame of the scene's class. If there is a box of another, it changes nothing and returns `tracks` twice."""
+def step(
+    tracks: Floats, boxes: Floats, motion: Floats, scene: Floats, seconds: float, moved: bool
+) -> tuple[Floats | None, TrackRows | None]:
+    """One frame of the scene's class. If there is a box of another, it changes nothing and returns no rows.
+
+    Handing arrays to and from Python takes a fifth of a small frame's time, and records take longest. So, unlike other
+    trackers' kernels, it finds its options in the scene, and returns the table only if that has gained or lost tracks.
+    """
     for row in range(len(boxes)):
         if (boxes[row, BOX_CLASS] if boxes.shape[1] > BOX_CLASS else 0.0) != scene[KIND]:
-            return tracks, tracks
-    options, elapsed = settings[0], max(scene[ELAPSED], MIN_ELAPSED)
+            return None, None
+    before = len(tracks)
+    scene[ELAPSED], elapsed = seconds, max(seconds, MIN_ELAPSED)
+    options = scene[OPTIONS:].view(_SETTINGS)[0]
     detections = usable(boxes, options.min_score)
-    sightings = describe(detections, scene, options)
+    sightings = np.empty((len(detections), SIGHTING_COLUMNS), np.float64)
+    describe(detections, sightings, scene, options)
     tracks = age(tracks, scene, RESTING_LIVES * options.max_lost)
-    if scene[MOVED]:
+    if moved:
         move_with_camera(tracks, motion)
     predict(tracks, scene, elapsed)
 
-    reach, feet = reach_and_feet(tracks, sightings, options.max_lost + 1 / scene[FPS])
-    pairs = alike(tracks, detections, sightings, touching(reach, feet))
-    if not scene[MOVED]:
-        follow_crowd(tracks, sightings, pairs, scene, elapsed)
+    gates, feet = np.empty((len(tracks), ID), np.float64), np.empty((len(detections), ID), np.float64)
+    reach_and_feet(tracks, sightings, gates, feet, options.max_lost + 1 / scene[FPS])
+    pairs = touching(gates, feet)
+    pairs = pairs[: keep_alike(tracks, detections, sightings, pairs)]
+    if not moved:
+        follow_crowd(tracks, sightings, pairs, gates, scene, elapsed)  # the gates are spent, and lend their room
     set_boxes(tracks)
-    gains = log_odds(tracks, detections, sightings, pairs, scene, options)
+    gains = np.empty(len(pairs), np.float64)
+    log_odds(tracks, detections, sightings, pairs, gains, scene, options)
     match(tracks, detections, pairs, gains)
     note_matches(tracks, detections, sightings, pairs, gains)
 
-    gates, sought = gates_ahead(tracks, detections, sightings, options)
-    if len(sought):
-        pairs = touching(gates, detections)
-        match(tracks, detections, pairs, course_odds(tracks, sought, detections, sightings, pairs, scene, options))
-        resume(tracks, sought, sightings)
+    sought = np.empty(len(tracks) + len(detections), np.int64)
+    count = gates_ahead(tracks, detections, sightings, gates, sought, options)
+    if count:
+        pairs = touching(gates[:count], detections)
+        gains = np.empty(len(pairs), np.float64)
+        course_odds(tracks, sought, detections, sightings, pairs, gains, scene, options)
+        match(tracks, detections, pairs, gains)
+        resume(tracks, sought[:count], sightings)
 
     correct(tracks, sightings, scene, elapsed, options)
     set_boxes(tracks)
     known = len(tracks)
-    bar_births(detections, sightings, options)
-    tracks = spawn(tracks, detections, options.birth_score)
+    if bar_births(detections, sightings, options):
+        tracks = spawn(tracks, detections, options.birth_score)
     remember(tracks, detections, scene, options)
     settle(tracks, known, detections, sightings, scene, elapsed, options)
     start(tracks, known, sightings, scene)
-    return tracks, shown(tracks, scene, options)
+    rows = np.empty((len(tracks), DETECTION + 1), np.float64)
+    return None if before == known == len(tracks) else tracks, rows[: show(tracks, rows, scene, options)]
 
 
 class Stride(KernelTracker):
@@ -91,15 +109,16 @@ class Stride(KernelTracker):
     Options = StrideOptions
     options: StrideOptions
     uses_motion = True
-    step_kernel = staticmethod(step)
+    step_kernel = staticmethod(step)  # type: ignore[assignment]  # only `advance` below calls it
     track_columns = STRIDE_COLUMNS
-    scene_fields = STRIDE_FIELDS
+    scene_fields = OPTIONS + len(_SETTINGS.names or ())
 
     def __init__(self, options: StrideOptions, fps: float = 30) -> None:
         super().__init__(options, fps)
         self.scene[NOISE_SCALE:SAMPLES] = 1.0
         self.scene[SHAKE:USUAL_SCORE] = FIRST_SHAKE
-        self.scene[VIEW_START:VIEW_END], self.scene[VIEW_END:] = FAR, -FAR
+        self.scene[VIEW_START:VIEW_END], self.scene[VIEW_END:OPTIONS] = FAR, -FAR
+        self.scene[OPTIONS:] = self.settings.view(np.float64)
         self._unlearnt = self.scene.copy()
         self._kind = 0.0
         """The class that `tracks` and `scene` belong to."""
@@ -117,10 +136,13 @@ class Stride(KernelTracker):
         return not (len(self.tracks) or self._alive)
 
     def advance(self, boxes: Floats, elapsed: float) -> TrackRows:
-        motion = self.set_scene(elapsed)
+        moved = self.motion is not None
+        motion = self._still if self.motion is None else self.motion
         if not self._alive:
-            self.tracks, rows = step(self.tracks, boxes, motion, self.scene, self.settings)
-            if rows.shape[1] != STRIDE_COLUMNS:
+            table, rows = step(self.tracks, boxes, motion, self.scene, elapsed, moved)
+            if table is not None:
+                self.tracks = table
+            if rows is not None:
                 return rows
         kinds = boxes[:, BOX_CLASS] if boxes.shape[1] > BOX_CLASS else np.zeros(len(boxes))
         present = {kind for kind in set(kinds.tolist()) if math.isfinite(kind)}
@@ -130,7 +152,10 @@ class Stride(KernelTracker):
             self._turn_to(kind)
             self.scene[FRAMES] = frames
             (own,) = (kinds == kind).nonzero()
-            self.tracks, rows = step(self.tracks, boxes[own], motion, self.scene, self.settings)
+            table, rows = step(self.tracks, boxes[own], motion, self.scene, elapsed, moved)
+            if table is not None:
+                self.tracks = table
+            assert rows is not None
             found.append(_reindexed(rows, own))
         return np.concatenate(found)
 

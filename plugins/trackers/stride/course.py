@@ -7,8 +7,6 @@ desk. It also says who has walked out of the picture.
 
 import math
 
-import numpy as np
-
 from mot_cli.api.arrays import CLASS, ID, SCORE, X1, X2, TrackRows
 from mot_cli.api.tracking import FPS, MATCH, OWNER, RATE, STREAK, UNSEEN, Floats, Indices, Pairs
 
@@ -34,7 +32,6 @@ from .state import (
     VIEW_START,
     WIDE,
     StrideOptions,
-    allocating,
     helper,
     in_place,
 )
@@ -95,15 +92,15 @@ def remember(tracks: Floats, detections: TrackRows, scene: Floats, options: Stri
         tracks[t, LIFETIME] = options.max_lost * (lives if known else 1.0) + 1 / scene[FPS]
 
 
-@allocating
+@in_place
 def gates_ahead(
-    tracks: Floats, detections: TrackRows, sightings: Floats, options: StrideOptions
-) -> tuple[Floats, Indices]:
-    """Where their courses lead the confirmed tracks that found no detection, and their rows.
+    tracks: Floats, detections: TrackRows, sightings: Floats, gates: Floats, rows: Indices, options: StrideOptions
+) -> int:
+    """Write and count the gates to which their courses lead the confirmed tracks that found no detection.
 
     Most frames have few detections on offer and none near such a track, so a gate that has none is left out here.
+    `rows` gets each gate's track, and needs room for all tracks and detections.
     """
-    gates, rows = np.empty((len(tracks), ID), np.float64), np.empty(len(tracks) + len(detections), np.int64)
     missing = 0
     for t in range(len(tracks)):
         rows[missing] = t
@@ -120,33 +117,33 @@ def gates_ahead(
             size = tracks[t, USUAL_SIZE + axis]
             radius = min(size / 2 + GATE_DEVIATIONS * deviation, MAX_GATE_SIZES * size)
             gates[count, X1 + axis], gates[count, X2 + axis] = place - radius, place + radius
-        wanted = end - missing > FEW_OFFERS
-        for at in range(missing, missing if wanted else end):
-            d = rows[at]
-            near = (sightings[d, CROWDING] <= MAX_COVER) | (tracks[t, STILL] >= STILL_SECONDS)
+        wanted, at = end - missing > FEW_OFFERS, missing
+        while at < end and not wanted:
+            d, at = rows[at], at + 1
+            wanted = (sightings[d, CROWDING] <= MAX_COVER) | (tracks[t, STILL] >= STILL_SECONDS)
             for axis in range(WIDE):
-                near &= detections[d, X1 + axis] < gates[count, X2 + axis]
-                near &= detections[d, X2 + axis] > gates[count, X1 + axis]
-            wanted |= near
+                wanted &= detections[d, X1 + axis] < gates[count, X2 + axis]
+                wanted &= detections[d, X2 + axis] > gates[count, X1 + axis]
         count += wanted
-    return gates[:count], rows[:count]
+    return count
 
 
-@allocating
+@in_place
 def course_odds(
     tracks: Floats,
     sought: Indices,
     detections: TrackRows,
     sightings: Floats,
     pairs: Pairs,
+    gains: Floats,
     scene: Floats,
     options: StrideOptions,
-) -> Floats:
-    """Log odds for the pairs of a gate and a detection, which become pairs of a track and a detection.
+) -> None:
+    """Write log odds for the pairs of a gate and a detection, which become pairs of a track and a detection.
 
     An unconfirmed track gives up its detection where the odds are good.
     """
-    gains, rivals = np.empty(len(pairs), np.float64), math.log(min(len(tracks), MAX_RIVALS))
+    rivals = math.log(min(len(tracks), MAX_RIVALS))
     for pair in range(len(pairs)):
         pairs[pair, 0], gains[pair] = sought[pairs[pair, 0]], 0.0
     for pair in range(len(pairs)):
@@ -161,7 +158,6 @@ def course_odds(
             if gains[pair] > CLAIM_ODDS and detections[d, OWNER] >= 0:
                 tracks[int(detections[d, OWNER]), MATCH] = -1
                 detections[d, OWNER] = -1
-    return gains
 
 
 @in_place

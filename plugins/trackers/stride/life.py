@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from mot_cli.api.arrays import DETECTION, ID, SCORE, X1, X2, Y1, Y2, TrackRows
 from mot_cli.api.tracking import (
     AXIS_W,
@@ -39,7 +37,6 @@ from .state import (
     OWN_SCORE,
     QUALITY,
     SCORES_SEEN,
-    SIGHTING_COLUMNS,
     SPREAD,
     STEADY,
     STILL,
@@ -49,9 +46,9 @@ from .state import (
     VIEW_START,
     WIDE,
     StrideOptions,
-    allocating,
     helper,
     in_place,
+    pair_at,
 )
 
 # The usual score has a floor, or a scene of nothing but clutter would pass for a timid detector.
@@ -74,14 +71,13 @@ MISS_SECONDS = 5.0  # a second without a box undoes this many with one
 MIN_FOLLOWED_SECONDS, VIEW_MARGIN_WIDTHS = 0.25, 0.8
 
 
-@allocating
-def describe(detections: TrackRows, scene: Floats, options: StrideOptions) -> Floats:
-    """The detections as sightings."""
+@in_place
+def describe(detections: TrackRows, sightings: Floats, scene: Floats, options: StrideOptions) -> None:
+    """Write each detection's sighting."""
     if scene[SCORES_SEEN] == 0:
         scene[USUAL_SCORE] = FIRST_USUAL_SCORE
         for d in range(len(detections)):
             scene[USUAL_SCORE] = max(scene[USUAL_SCORE], detections[d, SCORE])
-    sightings = np.empty((len(detections), SIGHTING_COLUMNS), np.float64)
     for d in range(len(detections)):
         left, top, right, bottom = detections[d, X1], detections[d, Y1], detections[d, X2], detections[d, Y2]
         quality = min(1.0, detections[d, SCORE] / scene[USUAL_SCORE])
@@ -93,16 +89,18 @@ def describe(detections: TrackRows, scene: Floats, options: StrideOptions) -> Fl
             for axis in range(WIDE):
                 scene[VIEW_START + axis] = min(scene[VIEW_START + axis], detections[d, X1 + axis])
                 scene[VIEW_END + axis] = max(scene[VIEW_END + axis], detections[d, X2 + axis])
-    return sightings
 
 
 @in_place
 def note_matches(tracks: Floats, detections: TrackRows, sightings: Floats, pairs: Pairs, gains: Floats) -> None:
-    """Fill in GAIN and CROWDING for the detections that no confirmed track took."""
+    """Fill in GAIN and CROWDING for the detections that no confirmed track took. Their pairs move to the front."""
+    kept = 0
     for pair in range(len(pairs)):
-        t, d = pairs[pair, 0], pairs[pair, 1]
-        if claimed(tracks, detections, d):
-            continue
+        t, d = pair_at(pairs, pair)
+        pairs[kept, 0], pairs[kept, 1], gains[kept] = t, d, gains[pair]
+        kept += not claimed(tracks, detections, d)
+    for pair in range(kept):
+        t, d = pair_at(pairs, pair)
         taken = int(tracks[t, MATCH])
         if taken == d:
             sightings[d, GAIN] = gains[pair]
@@ -112,12 +110,15 @@ def note_matches(tracks: Floats, detections: TrackRows, sightings: Floats, pairs
 
 
 @in_place
-def bar_births(detections: TrackRows, sightings: Floats, options: StrideOptions) -> None:
-    """Mark as taken the free detections that are too weak or too crowded to start a track."""
+def bar_births(detections: TrackRows, sightings: Floats, options: StrideOptions) -> bool:
+    """Mark as taken the free detections that are too weak or too crowded to start a track. Returns if any is left."""
+    left = False
     for d in range(len(detections)):
         weak = (sightings[d, GRADE] < options.birth_quality) & (detections[d, SCORE] < FAIR_SCORE)
-        if weak | (sightings[d, CROWDING] > MAX_BIRTH_CROWDING):
-            detections[d, OWNER] = max(detections[d, OWNER], 0.0)
+        barred = weak | (sightings[d, CROWDING] > MAX_BIRTH_CROWDING)
+        detections[d, OWNER] = max(detections[d, OWNER], barred - 1.0)
+        left |= detections[d, OWNER] < 0
+    return left
 
 
 @kernel(no_cpython_wrapper=True, _nrt=False)  # a dropped track's time is infinite, which rules out fastmath
@@ -201,10 +202,9 @@ def _learn_score(scene: Floats, score: float) -> None:
     scene[USUAL_SCORE] = max(MIN_USUAL_SCORE, scene[USUAL_SCORE] + math.copysign(step, score - scene[USUAL_SCORE]))
 
 
-@kernel(no_cpython_wrapper=True)
-def shown(tracks: Floats, scene: Floats, options: StrideOptions) -> TrackRows:
-    """The confirmed tracks that were seen, and the hidden ones whose place is still sure and well inside the view."""
-    rows = np.empty((len(tracks), DETECTION + 1), np.float64)
+@kernel(no_cpython_wrapper=True, _nrt=False)
+def show(tracks: Floats, rows: TrackRows, scene: Floats, options: StrideOptions) -> int:
+    """Write and count the confirmed tracks that were seen, or whose place is still sure and well inside the view."""
     count = 0
     for t in range(len(tracks)):
         for column in range(DETECTION + 1):
@@ -214,4 +214,4 @@ def shown(tracks: Floats, scene: Floats, options: StrideOptions) -> TrackRows:
         recent = (tracks[t, UNSEEN] < options.max_coast) & (tracks[t, FOLLOWED] >= MIN_FOLLOWED_SECONDS)
         inside = min(x - scene[VIEW_START], scene[VIEW_END] - x) > VIEW_MARGIN_WIDTHS * width
         count += (tracks[t, ID] > 0) & ((tracks[t, MATCH] >= 0) | (sure & recent & inside))
-    return rows[:count]
+    return count

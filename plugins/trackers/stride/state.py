@@ -5,13 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from mot_cli.api import option
-from mot_cli.api.tracking import SCENE_FIELDS, TRACK_COLUMNS, kernel
+from mot_cli.api.tracking import SCENE_FIELDS, TRACK_COLUMNS, Pairs, kernel
 
-# The parts of `step`. Only kernels call them, and they compile sooner without an entry for Python. Those that neither
-# make nor return an array need not count references to arrays, and a `helper` is copied into the loop that uses it.
-allocating = kernel(no_cpython_wrapper=True, fastmath=True)
+# The parts of `step`. Only kernels call them, and they compile sooner without an entry for Python. They fill arrays
+# that `step` makes, since a kernel that makes or returns one counts references to all of its arguments, which is slow.
+# A `helper` is copied into the loop that uses it.
 in_place = kernel(no_cpython_wrapper=True, fastmath=True, _nrt=False)
 helper = kernel(no_cpython_wrapper=True, fastmath=True, _nrt=False, forceinline=True)
+
+
+@helper
+def pair_at(pairs: Pairs, pair: int) -> tuple[int, int]:
+    """A pair's track and detection. The mask tells the compiler that they do not count from the end."""
+    return pairs[pair, 0] & 0x7FFFFFFF, pairs[pair, 1] & 0x7FFFFFFF
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ USUAL_SCORE = SHAKE + 2  # the running median of confirmed tracks' scores
 SCORES_SEEN = USUAL_SCORE + 1
 VIEW_START, VIEW_END = SCORES_SEEN + 1, SCORES_SEEN + 3  # how far detections have reached, across and down
 KIND = VIEW_END + 2  # the class that all of this was learnt from
-STRIDE_FIELDS = KIND + 1
+OPTIONS = KIND + 1  # a field for each option, to the end
 
 FAR = 1e30  # pixels; beyond any box
 MIN_ELAPSED = 1e-3  # seconds; frames may share a timestamp
