@@ -11,7 +11,7 @@ from .overlap import Floats, Indices, Pairs
 _EMPTY = cast(int, np.int64(0))  # a plain 0 would compile the heap twice
 
 
-@kernel
+@kernel(inline="always")  # as a kernel of its own, it would have the search optimized once more
 def assign(pairs: Pairs, gains: Floats, rows: int, columns: int) -> Indices:
     """Each row's column, or -1, such that the chosen pairs' gains have the greatest sum.
 

@@ -12,10 +12,10 @@ import numpy as np
 from ..core.arrays import BOX_CLASS, BOX_SCORE, CLASS, DETECTION, ID, SCORE, X1, X2, Y1, Y2, TrackRows
 from ..core.compiled import inlined, kernel
 from .assignment import assign
-from .internal import internal, internal_inlined
+from .internal import internal
 from .kalman import AXIS_COLUMNS, RATE, scale_axis
 from .order import ROOM_PER_ROW, left_to_right
-from .overlap import Floats, Indices, Pairs, overlaps
+from .overlap import Floats, Pairs, overlaps
 
 # A track's row begins as TrackRows does, with id 0 until it is confirmed. Then:
 ROW_COLUMNS = DETECTION + 1
@@ -45,13 +45,7 @@ def usable(boxes: Floats, min_score: float) -> TrackRows:
 
     They come from left to right, in whatever order they were given.
     """
-    detections = np.empty((len(boxes), ROW_COLUMNS), np.float64)
-    return detections[: _pick(boxes, min_score, detections, np.empty((1 + ROOM_PER_ROW) * len(boxes), np.int64))]
-
-
-@internal_inlined
-def _pick(boxes: Floats, min_score: float, detections: TrackRows, picked: Indices) -> int:
-    """Write and count the usable boxes. What their row numbers leave of `picked` is room for the sort."""
+    picked = np.empty((1 + ROOM_PER_ROW) * len(boxes), np.int64)  # the row numbers, then room to sort them
     has_class, count = boxes.shape[1] > BOX_CLASS, 0
     for i in range(len(boxes)):
         x1, y1, x2, y2, score = boxes[i, X1], boxes[i, Y1], boxes[i, X2], boxes[i, Y2], boxes[i, BOX_SCORE]
@@ -60,13 +54,14 @@ def _pick(boxes: Floats, min_score: float, detections: TrackRows, picked: Indice
         picked[count] = i
         count += finite & (x2 - x1 >= MIN_SIZE) & (y2 - y1 >= MIN_SIZE) & (score >= min_score)
     left_to_right(boxes, picked[:count], picked[count:])
+    detections = np.empty((count, ROW_COLUMNS), np.float64)
     for d in range(count):
         i = picked[d]
         for edge in range(ID):
             detections[d, edge] = boxes[i, edge]
         detections[d, OWNER], detections[d, SCORE], detections[d, DETECTION] = -1.0, boxes[i, BOX_SCORE], i
         detections[d, CLASS] = boxes[i, BOX_CLASS] if has_class else 0.0
-    return count
+    return detections
 
 
 @kernel
