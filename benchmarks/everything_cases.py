@@ -13,6 +13,14 @@ video, model, last = (os.environ[name] for name in ("VIDEO", "YOLOX", "LAST"))
 record = mot_cli.track(source=video, model=model, classes="person", frames="1:" + last, output="tracks.txt")
 mot_cli.report(mot_cli.count(mot_cli.evaluate(record), zones=dict(line=[[0.5, 0], [0.5, 1]])))'"""
 
+# The mirror has made-up weights, which the published digests would refuse.
+UNPINNED = """mot() { python -c '
+from mot_cli.cli import main
+from mot_plugins.detectors.published import YoloxNano, YoloxS
+for each in YoloxNano, YoloxS:
+    each.weights_url = each.weights_url.partition("#")[0]
+main()' "$@"; }"""
+
 # What a case may need before its clock starts. Each leaves its record in `record`, and its results in the cache.
 BEFORE = {
     "video": f"mot track {CLIP} --classes person,head",
@@ -46,7 +54,7 @@ CASES = {
     "plugins": Case("mot plugins", repeats=False),
     "doctor": Case("mot doctor", repeats=False),
     "import": Case('mot import "$INPUTS/$WEIGHTS.pth" --classes person', "weights"),
-    "pull": Case('mot pull $ARCHITECTURE --mirror "$MIRROR"', "weights"),
+    "pull": Case(UNPINNED + '; mot pull $ARCHITECTURE --mirror "$MIRROR"', "weights"),
     "show": Case("mot show < record", "weights", "model"),
     "export-model": Case("mot export -o model.onnx < record", "weights", "model"),
     "train": Case(
