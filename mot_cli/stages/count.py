@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -67,7 +68,9 @@ def count(
     if tracks:
         record = read_tracks(tracks, classes, clip, fps, context)
 
-    opening = next(context.chunks(record["tracks"]))
+    chunks = context.chunks(record["tracks"])
+    opening = next(chunks)
+    begun = [chain([opening], chunks)]  # the first reading goes on from here; only a heat map needs another
     picture, rate = _size(opening, size), rate_of(opening)
     if clip and clip.location.images and not clip.rate:
         warn(f"pictures have no frame rate, so {rate:g} is assumed for all times; give --fps")
@@ -81,7 +84,7 @@ def count(
     counting = count_tables(
         request,
         recording,
-        lambda: context.chunks(record["tracks"]),
+        lambda: begun.pop() if begun else context.chunks(record["tracks"]),
         lambda: context.chunks(record["detections"]) if "detections" in record else (),
         source=clip.open if clip and clip.digest else None,
         blur=bool(record.get("blur")),

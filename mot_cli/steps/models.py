@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..contracts import registry
 from ..core.errors import MotError
@@ -12,7 +13,6 @@ from ..core.files import PREFIX, Place, digest_file, digest_of, expanded
 from ..core.model import MAX_BYTES, Model
 from ..core.options import Value
 from ..core.records import Json, Record
-from ..core.samples import Sample
 from ..core.terminal import say
 from ..models.containers import find_container, hub_tag, pull_hint
 from ..models.lossless import chosen_classes, rewritten
@@ -22,6 +22,9 @@ from ..workspace import fingerprint
 from ..workspace.cache import Result
 from ..workspace.context import Context
 from .clips import Clip
+
+if TYPE_CHECKING:
+    from ..core.samples import Sample
 
 STARTER, FACES = "starter", "mtcnn-lite"
 Classes = str | Sequence[str] | None
@@ -158,7 +161,7 @@ def from_file(path: Path, format: str | None, context: Context, footage: Sequenc
             raise MotError(f"{path} is imported already, and --format cannot change it; import its source again")
         return _from_archive(path, context)
 
-    def compute(frames: Sequence[Sample] = ()) -> Result:
+    def compute(frames: "Sequence[Sample]" = ()) -> Result:
         from ..models.checkpoint import is_checkpoint
         from ..models.importing import import_checkpoint, import_graph, import_onnx, import_paddle
         from ..models.proof import Unproven
