@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..contracts.detector import CAUTION, INPUT_KNOWN, KEEPS_ASPECT, MIN_SCORE, Cascade, Detector, Engine
+from ..contracts.detector import CAUTION, INPUT_KNOWN, MIN_SCORE, Cascade, Detector, Engine
 from ..core.errors import unknown
-from ..core.model import CANDIDATES
+from ..core.model import CANDIDATES, KEEPS_ASPECT
 
 if TYPE_CHECKING:
     from ..core.compiled import inlined, kernel

@@ -9,9 +9,9 @@ from ..contracts import registry
 from ..contracts.compressor import Int8Rules, Job
 from ..core.model import MAIN, Model
 from ..core.spans import WHOLE, Span
-from ..datasets.data import Data, find_data
 from ..engines.selection import latency
 from ..models.lossless import rewritten
+from ..training.data import Data, find_data
 from ..training.footage import load_footage
 from .budget import HeldOutAccuracy
 from .calls import record_calls, spread_over

@@ -28,8 +28,6 @@ If the graph's first dimension is CANDIDATES, it takes a batch of any size from 
 CONFIDENT = 0.4
 CAUTION = "caution"
 """A key of `Model.head` for something that had to be assumed at import. The user is warned of it."""
-KEEPS_ASPECT = "keeps_aspect"
-"""A key of `Model.head`: the model must not be padded, yet wants the frame's aspect, and so its input follows that."""
 INPUT_KNOWN = "input_known"
 """A key of a graph's metadata: its preprocessing comes with it, so none is to be guessed or taken from the graph."""
 

@@ -10,7 +10,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from .advice import TEACH_INSTEAD
+from .detection_settings import MIN_SCORE as MIN_SCORE
 from .errors import MotError
+
+if TYPE_CHECKING:
+    pass
 
 if TYPE_CHECKING:
     from .records import Json
@@ -19,6 +23,8 @@ FORMAT = 1
 MAIN = "main"
 CANDIDATES = "candidates"
 """The name of a graph's first dimension, if it takes a batch of any size."""
+KEEPS_ASPECT = "keeps_aspect"
+"""A key of `Model.head`: the model must not be padded, yet wants the frame's aspect, and so its input follows that."""
 MAX_BYTES = 2**31  # protobuf's own limit for one graph
 
 

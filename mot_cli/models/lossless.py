@@ -5,9 +5,8 @@ from dataclasses import replace
 from math import prod
 
 from ..contracts import registry
-from ..contracts.detector import KEEPS_ASPECT
 from ..core.errors import MotError, unknown
-from ..core.model import Model
+from ..core.model import KEEPS_ASPECT, Model
 
 PEOPLE = ("person", "head", "face")
 MIN_SIDE, MAX_SIDE = 32, 8192

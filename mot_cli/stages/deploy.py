@@ -18,13 +18,13 @@ from ..core.options import Value, declared
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
 from ..core.zones import Zones
-from ..datasets.data import Data
 from ..steps import models
 from ..steps.binder import BinderChoice
 from ..steps.clips import Clip, recorded_clip
 from ..steps.detector import DetectorChoice
 from ..steps.stage import stage
 from ..steps.training_data import data_for
+from ..training.data import Data
 from ..workspace import fingerprint
 from ..workspace.cache import Result
 from ..workspace.context import Context, carry

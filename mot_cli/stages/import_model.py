@@ -30,7 +30,7 @@ def import_model(
     context = context or Context()
     footage = []
     for place in context.setting("data", data) if data else ():
-        from ..datasets.data import find_data
+        from ..training.data import find_data
 
         location = find_data(Path(place), WHOLE, (), False).location
         footage.append(Clip(location, WHOLE, None, context.cache.content(location.files)))

@@ -17,12 +17,12 @@ from ..core.model import MAIN, Model
 from ..core.records import Record, advance
 from ..core.spans import WHOLE, Frames, Span
 from ..core.terminal import summarise
-from ..datasets.data import Data, find_data
 from ..formats.sequence import find_sequences
 from ..models.lossless import PEOPLE, chosen_classes
 from ..steps import models
 from ..steps.stage import stage
 from ..steps.training_data import by_name, model_for, places_for
+from ..training.data import Data, find_data
 from ..training.plan import RATE_FROM_NOTHING, Plan, PlanKeywords
 from ..workspace import fingerprint
 from ..workspace.cache import Result, canonical

@@ -18,10 +18,10 @@ from ..core.files import expanded
 from ..core.options import Option, Value
 from ..core.records import Json
 from ..core.spans import WHOLE, Frames, Span, parse_span
-from ..datasets.data import find_data
 from ..formats.sequence import sequence_folders
 from ..media.location import locate
 from ..models.lossless import PEOPLE
+from ..training.data import find_data
 from ..training.plan import Plan
 from ..workspace import config
 from ..workspace.context import Context

@@ -7,7 +7,7 @@ from ..core.errors import MotError
 from ..core.files import Place
 from ..core.records import Described, Record
 from ..core.spans import Frames, Span, parse_span
-from ..datasets.data import Data, find_data
+from ..training.data import Data, find_data
 from ..workspace.context import Context
 from . import models
 from .clips import Clip

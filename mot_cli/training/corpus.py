@@ -17,10 +17,10 @@ from ..core.preprocess import Placement, place
 from ..core.samples import Sample
 from ..core.terminal import progress, warn
 from ..core.threads import in_order
-from ..datasets.data import Data
 from ..datasets.labels import CROWD, IGNORED, SCORED
 from ..media.frames import Frame, ImageFile, read_image
 from ..media.sources import Source, open_source
+from .data import Data
 from .footage import GAP_SECONDS, MIN_FRAMES, is_one_scene, spread
 
 FPS = 25.0

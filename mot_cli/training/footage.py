@@ -15,10 +15,10 @@ from ..core.preprocess import Placement, place
 from ..core.samples import Footage, Sample, spread
 from ..core.terminal import progress
 from ..core.threads import in_order
-from ..datasets.data import Data
 from ..media.frames import Frame
 from ..media.sources import open_source
 from ..models.predictions import confident, detections
+from .data import Data
 
 MAX_VIDEO_FRAMES, MAX_IMAGES = 500, 1500
 MAX_PIXELS = 2**28  # of all frames together, for a detector that takes them at their own size

@@ -10,12 +10,12 @@ import mot_cli
 from mot_cli.api import Compressor, Outcome
 from mot_cli.contracts import registry
 from mot_cli.core.errors import MotError
-from mot_cli.datasets.data import find_data
 from mot_cli.media.location import locate
 from mot_cli.media.sources import open_source
 from mot_cli.models.importing import import_onnx
 from mot_cli.models.lossless import rewritten
 from mot_cli.training import footage
+from mot_cli.training.data import find_data
 
 
 @pytest.fixture(scope="module")

@@ -67,3 +67,9 @@ def test_a_saved_kernel_runs_without_the_compiler(tmp_path, monkeypatch):
     )
     said = [subprocess.check_output([sys.executable, "ramp.py"], text=True) for _ in range(2)]
     assert said == ["[0 1 2] True\n", "[0 1 2] False\n"]
+
+
+def test_a_stage_that_the_cache_can_answer_starts_without_numpy():
+    names = "track", "detect", "eval", "bind", "deploy", "compress", "show", "cache"
+    code = "".join(f"import mot_cli.commands.{name}; " for name in names) + "import sys; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -6,8 +6,8 @@ from common import write
 
 from mot_cli.core.errors import MotError
 from mot_cli.datasets import labelled
-from mot_cli.datasets.data import find_data
 from mot_cli.formats.truth import read_truth
+from mot_cli.training.data import find_data
 
 
 def listed(labels, number=1):

@@ -17,13 +17,13 @@ from mot_cli.core.errors import MotError
 from mot_cli.core.model import MAIN, Model, Preprocess
 from mot_cli.core.spans import WHOLE
 from mot_cli.core.table import Table
-from mot_cli.datasets.data import find_data
 from mot_cli.formats.boxes import only_classes
 from mot_cli.graph.cost import macs
 from mot_cli.graph.edit import Graph
 from mot_cli.training import checkpoints
 from mot_cli.training.augment import Collage
 from mot_cli.training.corpus import Corpus
+from mot_cli.training.data import find_data
 from mot_cli.workspace.cache import Cache
 
 CLASSES = ["person", "head"]

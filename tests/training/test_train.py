@@ -16,13 +16,13 @@ from mot_cli.core.errors import MotError
 from mot_cli.core.model import MAIN, Preprocess
 from mot_cli.core.samples import Sample
 from mot_cli.core.spans import WHOLE
-from mot_cli.datasets.data import find_data
 from mot_cli.graph.edit import Graph
 from mot_cli.media.sources import open_source
 from mot_cli.models.predictions import detections
 from mot_cli.training import checkpoints, single_graph
 from mot_cli.training.augment import Collage
 from mot_cli.training.corpus import Corpus, resampled
+from mot_cli.training.data import find_data
 from mot_cli.training.depthwise import Depthwise
 from mot_cli.training.loop import Trainer
 from mot_cli.workspace.cache import Cache

@@ -11,8 +11,8 @@ from ...core.records import Record, advance
 from ...core.spans import Span
 from ...core.terminal import summarise, warn
 from ...datasets import labelled, wider
-from ...datasets.data import Data
 from ...media.location import Location, locate
+from ...training.data import Data
 from ...workspace.cache import Result
 from ...workspace.context import Context
 from .. import models

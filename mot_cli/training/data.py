@@ -14,7 +14,7 @@ from ..media.location import Location, images_in, locate
 from ..workspace.cache import Cache
 
 if TYPE_CHECKING:
-    from . import Labels
+    from ..datasets import Labels
 
 _ANNOTATION_SUFFIXES = (".json", ".txt", ".yaml", ".yml")
 
@@ -49,7 +49,7 @@ def find_data(path: Path, span: Span, classes: Sequence[str], with_labels: bool,
     footage = path.suffix.lower() not in _ANNOTATION_SUFFIXES if path.is_file() else bool(read_sequence(path))
     labels = None
     if with_labels or not footage:
-        from . import labelled
+        from ..datasets import labelled
 
         try:
             labels = labelled(path, classes if with_labels else (), split)  # any set's images will do for a teacher
