@@ -15,9 +15,12 @@ T = TypeVar("T")
 class Sample:
     image: Image
     labels: Boxes | None = None
-    """Ground truth in the image's pixels, with score 1 and the model's class indices; None without `--labels`."""
+    """In the image's pixels, with the model's class indices. Ground truth has score 1, and the committee's labels have
+    its confidence. None in `Job.data` without `--labels`."""
     ignored: Boxes | None = None
-    """Distractors and crowd regions, where a detection is neither right nor wrong."""
+    """Distractors, crowd regions and doubtful places, where a detection is neither right nor wrong."""
+    number: int = 0
+    """Of the frame or image in its source, from 1."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Footage:
     held_out: list[Sample]
     one_scene: bool
     """True for a video or a sequence; False for a set of unrelated images."""
+    fps: float | None = None
+    """The source's, which turns a sample's number into seconds."""
+    background: Image | None = None
+    """In `Job.labelled()`, the empty scene of a fixed camera, at the samples' size."""
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:
