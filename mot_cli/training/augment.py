@@ -14,6 +14,7 @@ from ..core.model import Preprocess
 from ..core.preprocess import place
 from ..core.samples import Sample
 from .examples import MIN_VISIBLE, moved
+from .lighting import colour_mix
 
 OBJECT_SHARE = 0.7  # of pieces are cut around an object; the others anywhere
 CUT_SHARE = 0.3  # of pieces end early on each side, so that even large images share a collage
@@ -23,8 +24,6 @@ STRETCH = 1.2
 LIGHT, TINT, CONTRAST = 1.5, 0.08, 1.35
 GREY_SHARE, HUE_SHARE, SMOOTH_SHARE, BLUR_SHARE = 0.08, 0.3, 0.4, 0.1
 MID_GREY = 115
-LUMA = np.array([[0.114, 0.587, 0.299]] * 3)
-TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)  # a quarter turn about the grey axis
 
 
 class Collage:
@@ -92,7 +91,7 @@ class Collage:
         random = self.random
         saturation = 0 if random.random() < GREY_SHARE else random.uniform(0.5, 1.4)
         hue = random.uniform(-0.6, 0.6) if random.random() < HUE_SHARE else 0
-        mix = LUMA + saturation * (np.cos(hue) * np.eye(3) + np.sin(hue) * TURN) @ (np.eye(3) - LUMA)
+        mix = colour_mix(saturation, hue)
         contrast = CONTRAST ** random.uniform(-1, 1)
         gains = LIGHT ** random.uniform(-1, 0.7) * (1 + random.uniform(-TINT, TINT, (3, 1)))
         return gains * np.column_stack([mix * contrast, np.full(3, MID_GREY * (1 - contrast))])
