@@ -10,7 +10,7 @@ from ..contracts.plugin import API_VERSION, Plugin, hookimpl
 from ..core.errors import MotError
 from ..core.model import MAIN, Model, Preprocess
 from ..core.options import NoOptions, option
-from ..core.terminal import columns, progress, say, warn
+from ..core.terminal import Countdown, columns, countdown, progress, say, warn
 from ..runtime.target import Build, Built, Need, Target
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Build",
     "Built",
     "Compressor",
+    "Countdown",
     "Int8Rules",
     "Job",
     "Model",
@@ -31,6 +32,7 @@ __all__ = [
     "Target",
     "Verdict",
     "columns",
+    "countdown",
     "hookimpl",
     "option",
     "progress",

@@ -9,7 +9,8 @@ from ..contracts.cascade_training import Batch
 from ..contracts.cascade_training import CascadeTraining as Course
 from ..training.examples import Example as Lesson
 from ..training.examples import Mosaics as Lessons
+from ..training.halves import few_threads
 from ..training.network import Network, check_trainable
 from ..training.recovery import BATCH, recover
 
-__all__ = ["BATCH", "Batch", "Course", "Lesson", "Lessons", "Network", "check_trainable", "recover"]
+__all__ = ["BATCH", "Batch", "Course", "Lesson", "Lessons", "Network", "check_trainable", "few_threads", "recover"]

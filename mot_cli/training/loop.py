@@ -8,7 +8,7 @@ import ctypes
 import math
 import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -18,6 +18,7 @@ from torch import Tensor
 from ..core.errors import MotError
 from .averaging import AveragedWeights
 from .checkpoints import Saved
+from .halves import LEAST_BATCH, Halves, few_threads
 from .network import Network
 from .optimizers import Optimizer
 
@@ -72,25 +73,27 @@ class Trainer(Generic[Targets]):
         self.done = 0
         """The number of steps so far."""
         self._replayed = _Replayed(self._step) if replay and network.device.type == "cuda" else None
+        self._halves: Halves | None = None
 
     def run(self, batches: Iterable[tuple[Tensor, Targets]]) -> Iterator[Tensor]:
         """Take one step for each batch of inputs and targets, and yield its loss. A later call goes on from there."""
         _keep_freed_memory()
         self.network.train()
-        for inputs, targets in batches:
-            for optimizer in self.optimizers.values():
-                optimizer.set_rate(self.schedule.at(self.done))
-            if self._replayed:
-                assert isinstance(targets, Tensor)
-                loss = self._replayed(inputs.to(self.network.device), targets)
-                if (self.done + 1) % REPLAYS_BETWEEN_CHECKS == 0 or self.done + 1 == self.schedule.steps:
-                    self._check(loss)
-            else:
-                loss = self._step(inputs.to(self.network.device), targets)
-            self.done += 1
-            if self.average:
-                self.average.update(self.done)
-            yield loss
+        with self._threads():
+            for inputs, targets in batches:
+                for optimizer in self.optimizers.values():
+                    optimizer.set_rate(self.schedule.at(self.done))
+                if self._replayed:
+                    assert isinstance(targets, Tensor)
+                    loss = self._replayed(inputs.to(self.network.device), targets)
+                    if (self.done + 1) % REPLAYS_BETWEEN_CHECKS == 0 or self.done + 1 == self.schedule.steps:
+                        self._check(loss)
+                else:
+                    loss = self._step(inputs.to(self.network.device), targets)
+                self.done += 1
+                if self.average:
+                    self.average.update(self.done)
+                yield loss
 
     def state(self) -> dict[str, object]:
         """All that a checkpoint needs for the run to go on exactly."""
@@ -104,15 +107,29 @@ class Trainer(Generic[Targets]):
         if self.average:
             self.average.restore(state)
 
+    @contextmanager
+    def _threads(self) -> Iterator[None]:
+        with few_threads() as cores:
+            # A wrapper may keep what it sees, and expects to see the whole batch.
+            if cores > 1 and self.network.device == CPU and not self.network.wrappers:
+                self._halves = Halves(self.network, _forward)
+            try:
+                yield
+            finally:
+                if self._halves:
+                    self._halves.close()
+                self._halves = None
+
     def _step(self, inputs: Tensor, targets: Targets) -> Tensor:
         for optimizer in self.optimizers.values():
             optimizer.zero_grad()
-        with _half_precision(self.network):
-            outputs = self.network(inputs)
-        loss = self.loss([output.float() for output in outputs], targets)
+        if self._halves and len(inputs) >= LEAST_BATCH:
+            loss = self._halves.backward(inputs, lambda outputs: self.loss(outputs, targets))
+        else:
+            loss = self.loss(_forward(self.network, inputs), targets)
+            loss.backward()
         if not self._replayed:
             self._check(loss)
-        loss.backward()
         for optimizer in self.optimizers.values():
             optimizer.step()
         return loss.detach()
@@ -120,6 +137,12 @@ class Trainer(Generic[Targets]):
     def _check(self, loss: Tensor) -> None:
         if not math.isfinite(loss.item()):
             raise MotError(f"training diverged by step {self.done + 1} of {self.schedule.steps}; {self.remedy}")
+
+
+def _forward(network: Network, inputs: Tensor) -> list[Tensor]:
+    with _half_precision(network):
+        outputs = network(inputs)
+    return [output.float() for output in outputs]
 
 
 def _half_precision(network: Network) -> AbstractContextManager[object]:

@@ -1,12 +1,13 @@
 """The short training that repairs a pruned or quantized network."""
 
-from collections.abc import Iterator
+from contextlib import closing
 from typing import Literal, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
 from ..core.terminal import progress
+from ..core.threads import in_order
 from .loop import CPU, Schedule, Trainer, best_device
 from .network import Network
 from .optimizers import Adam, Soap
@@ -44,10 +45,9 @@ def recover(
     their own, which would stay behind.
     """
 
-    def batches() -> Iterator[tuple[Tensor, list[Example]]]:
-        for _ in range(steps):
-            batch = lessons.batch(BATCH)
-            yield lessons.inputs(batch), batch
+    def next_batch(_: int) -> tuple[Tensor, list[Example]]:
+        batch = lessons.batch(BATCH)
+        return lessons.inputs(batch), batch
 
     def loss(maps: list[Tensor], batch: list[Example]) -> Tensor:
         return lessons.loss([level.to(CPU) for level in maps], batch)
@@ -58,8 +58,9 @@ def recover(
         chosen = Soap(network) if optimizer == "soap" else Adam(list(network.weights.values()))
         schedule = Schedule(rate, steps, warm_up=optimizer == "soap")
         trainer = Trainer(network, loss, {"optimizer": chosen}, schedule, "try another --seed, or ask for less")
-        with progress(title, steps) as advance:
-            for value in trainer.run(batches()):
+        # The batches are made ahead while the network trains, by one worker, since they come from one random stream.
+        with progress(title, steps) as advance, closing(in_order(next_batch, range(steps), workers=1)) as batches:
+            for value in trainer.run(batch for _, batch in batches):
                 losses.append(value.item())
                 advance()
     finally:
