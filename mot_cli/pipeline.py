@@ -162,8 +162,8 @@ class Pipeline:
         loop.rate_after = None if self._rate_known else 2
         self._sinks = Sinks(self._outputs, self.classes, self.fps, "pipeline", loop.paired)
         loop.counter = self._sinks.counting
-        if self._request and not loop.counter:
+        if (request := self._request) and not loop.counter:
             from .counting.counter import Counter
 
-            loop.counter = Counter(self._request.zones, self.classes, self.fps, self._request.camera)
+            loop.counter = Counter(request.zones, self.classes, self.fps, request.camera, point=request.point)
         return loop

@@ -18,7 +18,7 @@ from ..core.options import Value
 from ..core.preprocess import to_tensor
 from ..core.records import Json
 from ..core.version import __version__
-from ..core.zones import Zones
+from ..core.zones import FEET, Zones
 from ..runtime.bundle import CERTIFICATE, EXPECTED
 from ..runtime.target import BUNDLED_MODEL, MANIFEST, Build, Built, Target
 from . import library
@@ -43,6 +43,7 @@ class Contents:
     blur: bool = False
     """Whether every picture that `run` makes hides heads and faces."""
     certificate: Path | None = None
+    point: str = FEET
 
 
 def assemble(contents: Contents, target: Target, folder: Path) -> Built:
@@ -62,7 +63,7 @@ def assemble(contents: Contents, target: Target, folder: Path) -> Built:
         manifest[kind] = library.describe(kind, name, classes[kind], values, folder)
     manifest |= {"classes": contents.classes, "offline": contents.offline, "blur": contents.blur}
     manifest |= {name: getattr(contents.settings, name) for name in SHIPPED}
-    manifest |= {"zones": contents.zones, "camera": contents.camera}
+    manifest |= {"zones": contents.zones, "camera": contents.camera, "point": contents.point}
     manifest |= {"precision": built.precision or model.precision, "max_error": built.max_error}
     manifest |= {"facts": built.facts, "lineage": model.lineage}
 

@@ -88,6 +88,7 @@ class Record(DetectionKeywords, total=False):
     blur: bool  # faces are hidden in all that later stages draw
 
     zones: Zones  # the lines and areas to count at
+    point: str  # where a body is counted, if not at its feet
     counts: dict[str, dict[str, dict[str, Json]]]  # the totals by zone and class
     counted: Counted
 
@@ -126,6 +127,7 @@ _OF_A_SOURCE = (
     "corrupt_seed",
     "live",
     "zones",
+    "point",
     "camera",
 )
 _OF_TRACKS = ("unbound", "metrics", "counts", "counted", "sweep")

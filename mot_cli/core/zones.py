@@ -1,6 +1,6 @@
 """A camera's zones: named lines and areas, in 0-1 coordinates from the top left of the picture."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from .errors import MotError
@@ -9,6 +9,8 @@ Zones: TypeAlias = dict[str, list[list[float]]]
 """Two points make a line, and more an area."""
 
 MAX_ZONES, MAX_POINTS = 200, 1000
+FEET, CENTRE = POINTS = "feet", "centre"
+"""Where a body is counted. From overhead, the lower edge of its box is not where it stands."""
 EXAMPLE = "door = [[0.2, 0.6], [0.8, 0.6]]"
 
 
@@ -35,6 +37,14 @@ def parsed(texts: Iterable[str]) -> Zones:
             raise MotError(f"two zones are named {name!r}")
         zones[name] = [numbers[at : at + 2] for at in range(0, len(numbers), 2)]
     return checked(zones, "--zone")
+
+
+def directions(corners: Sequence[Sequence[float]]) -> tuple[str, str]:
+    """What crossing a line looks like in the picture: towards the right hand of one who walks along it, and back."""
+    (x0, y0), (x1, y1) = corners
+    if abs(x1 - x0) >= abs(y1 - y0):
+        return ("down", "up") if x1 > x0 else ("up", "down")
+    return ("left", "right") if y1 > y0 else ("right", "left")
 
 
 def check_outlines(zones: Zones) -> None:

@@ -5,6 +5,7 @@ import hashlib
 import math
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,11 +14,11 @@ from ..core.arrays import BOX_CLASS, BOX_COLUMNS, FRAME, Boxes, TrackRows
 from ..core.classes import PARTS
 from ..core.errors import MotError
 from ..core.table import Basis, Table, boxes_of
-from ..core.zones import Zones, check_outlines
+from ..core.zones import FEET, Zones, check_outlines, directions
 from . import state
 from .clock import UtcClock
 from .events import Event, Kind
-from .intervals import EVERY_SECONDS, Counts, Interval, directions
+from .intervals import EVERY_SECONDS, Counts, Interval
 from .paths import MAX_STRAYS, MAX_TRACE, follow
 from .state import END, EVENTS, NOW, SECONDS, SETTLED, START, Floats
 
@@ -45,19 +46,25 @@ class Counter:
     """
 
     def __init__(
-        self, zones: Zones, classes: Sequence[str], fps: float, camera: str = "", every: float = EVERY_SECONDS
+        self,
+        zones: Zones,
+        classes: Sequence[str],
+        fps: float,
+        camera: str = "",
+        every: float = EVERY_SECONDS,
+        point: str = FEET,
     ) -> None:
         check_outlines(zones)
         self.zones, self.classes, self.camera, self.every, self.period = zones, tuple(classes), camera, every, 1 / fps
-        self.parts = np.array([name.lower() in PARTS for name in classes], np.int64)
+        body = state.AT_FEET if point == FEET else state.AT_CENTRE
+        self._stances = np.array([state.AS_PART if name.lower() in PARTS else body for name in classes], np.int64)
         self.heat = np.zeros((len(classes), HEAT_CELLS, HEAT_CELLS))
         """Seconds that people spent in each cell of the picture, by class."""
         self.size = (0, 0)
         self.reports_events = True
         """Someone who wants only the counts saves time by turning this off."""
         self._names, self._origin, self._clock = list(zones), secrets.token_hex(6), UtcClock()
-        self._bounds = np.cumsum([0, *map(len, zones.values())], dtype=np.int64)
-        self._corners = np.empty((0, 2))
+        self._place_zones()
         self._frame = np.zeros((1, state.FRAME_COLUMNS))
         self._scene = np.zeros(state.SCENE_FIELDS)
         self._scene[[state.PERIOD, NOW]] = self.period, -math.inf
@@ -104,6 +111,25 @@ class Counter:
     def set_rate(self, fps: float) -> None:
         """For a source whose frame rate shows only in its timestamps."""
         self.period = self._scene[state.PERIOD] = 1 / fps
+
+    def set_zones(self, zones: Zones) -> list[Event]:
+        """Go on with other zones. One that is unchanged keeps its visits and counts; the others' visits end now."""
+        check_outlines(zones)
+        kept = [name for name in zones if zones[name] == self.zones.get(name)]
+        ended = [event for event in self._if_finished()[0] if event.zone not in kept]
+        old, new = ([names.index(name) for name in kept] for names in (self._names, list(zones)))
+
+        def moved(by_zone: Floats) -> Floats:
+            result = np.zeros((len(by_zone), len(zones), *by_zone.shape[2:]))
+            result[:, new] = by_zone[:, old]
+            return result
+
+        self._memory, self._tallies = moved(self._memory), moved(self._tallies)
+        self._closed = replace(self._closed, tally=moved(self._closed.tally[None])[0])
+        self._scratch[0] = moved(self._scratch[0][None])[0]
+        self.zones, self._names = zones, list(zones)
+        self._place_zones()
+        return ended
 
     def update_table(self, tracks: Table, detections: Table | None = None) -> list[Event]:
         """What `update` gives for each of a table's frames."""
@@ -155,6 +181,11 @@ class Counter:
         return counts
 
     @property
+    def heat_of_people(self) -> Floats:
+        """`heat` as one map. Where there are bodies, heads would show the same people a second time."""
+        return self.heat[self._stances == self._stances.min()].sum(axis=0)
+
+    @property
     def counted(self) -> "Counted":
         """Which model the totals rest on, and whether all of them can be trusted."""
         return self._total().counted
@@ -181,11 +212,15 @@ class Counter:
         """The start of an event's key, which tells this footage from any other."""
         return self._origin
 
+    def _place_zones(self) -> None:
+        points = [point for corners in self.zones.values() for point in corners]
+        self._bounds = np.cumsum([0, *map(len, self.zones.values())], dtype=np.int64)
+        self._corners = np.array(points, np.float64).reshape(-1, 2) * (self.size[0] / (self.size[1] or 1), 1)
+
     def _take(self, frames: Floats, rows: Floats, boxes: Floats, size: tuple[int, int]) -> list[Event]:
         if size != self.size:
             self.size = self._scene[[state.WIDTH, state.HEIGHT]] = size
-            points = [point for corners in self.zones.values() for point in corners]
-            self._corners = np.array(points, np.float64).reshape(-1, 2) * (size[0] / size[1], 1)
+            self._place_zones()
         events: list[Event] = []
         first = 0
         while first < len(frames):
@@ -209,7 +244,7 @@ class Counter:
     def _follow(self, frames: Floats, first: int, rows: Floats, boxes: Floats) -> list[Event]:
         events: list[Event] = []
         while first < len(frames):
-            zones, known = (self._corners, self._bounds, self.parts), (self._people, self._memory, self._strays)
+            zones, known = (self._corners, self._bounds, self._stances), (self._people, self._memory, self._strays)
             found = self._spans, self._tallies, self.heat, self._events
             first = follow(frames, first, rows, boxes, *zones, self._scene, *known, *found, *self._scratch)
             if count := int(self._scene[EVENTS]):

@@ -31,6 +31,10 @@ def shrunk(image: Image, size: tuple[int, int]) -> Image:
 
 
 def write_heatmap(path: Path, seconds: Floats, zones: Zones, views: list[Image], size: tuple[int, int]) -> None:
+    write_bytes(path, cv2.imencode(path.suffix, heatmap(seconds, zones, views, size))[1].tobytes())
+
+
+def heatmap(seconds: Floats, zones: Zones, views: list[Image], size: tuple[int, int]) -> Image:
     """`views` are `shrunk` frames from different times; their median leaves out whoever was passing."""
     ground = np.median(views or [shrunk(np.full((1, 1, 3), 64, np.uint8), size)], axis=0)
     height, width = ground.shape[:2]
@@ -40,7 +44,7 @@ def write_heatmap(path: Path, seconds: Floats, zones: Zones, views: list[Image],
     cover = OPACITY * np.minimum(4 * level, 1)[..., None]
     picture = (ground * (1 - cover) + colours * cover).astype(np.uint8)
     draw_zones(picture, zones)
-    write_bytes(path, cv2.imencode(path.suffix, picture)[1].tobytes())
+    return picture
 
 
 def draw_zones(image: Image, zones: Zones) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from ..core.table import Basis
-from ..core.zones import Zones
+from ..core.zones import Zones, directions
 from .state import BACKWARD, DWELL, ENTRIES, EXITS, FORWARD, LONGEST, MAXIMA, PEAK, PRESENCE, Floats
 
 if TYPE_CHECKING:
@@ -62,14 +62,6 @@ class Interval:
                     yield zone, name, dict(sorted(zip(directions(corners), counts, strict=True)))
                 else:
                     yield zone, name, _area_figures(row, observed)
-
-
-def directions(corners: Sequence[Sequence[float]]) -> tuple[str, str]:
-    """What FORWARD and BACKWARD over a line look like in the picture, whichever end was given first."""
-    (x0, y0), (x1, y1) = corners
-    if abs(x1 - x0) >= abs(y1 - y0):
-        return ("down", "up") if x1 > x0 else ("up", "down")
-    return ("left", "right") if y1 > y0 else ("right", "left")
 
 
 def _area_figures(row: list[float], observed: float) -> Figures:

@@ -32,7 +32,7 @@ class Counting(Counter):
     """A counter that also writes the files of a request. Make one with `counting_for`."""
 
     def __init__(self, request: Request, classes: Sequence[str], fps: float) -> None:
-        super().__init__(request.zones, classes, fps, request.camera, request.every)
+        super().__init__(request.zones, classes, fps, request.camera, request.every, request.point)
         self.request = request
         self._intervals: list[Interval] = []
         self._views: list[Image] = []
@@ -57,9 +57,7 @@ class Counting(Counter):
         if self.request.heatmap and all(self.size):
             from .heat import write_heatmap
 
-            # Where there are bodies, heads would show the same people a second time.
-            seconds = self.heat[self.parts == self.parts.min()].sum(axis=0)
-            write_heatmap(self.request.heatmap, seconds, self.zones, self._views, self.size)
+            write_heatmap(self.request.heatmap, self.heat_of_people, self.zones, self._views, self.size)
 
 
 class LiveCounting(Counting):

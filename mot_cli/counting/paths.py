@@ -60,7 +60,7 @@ def follow(
     detections: Floats,
     corners: Floats,
     bounds: Indices,
-    parts: Indices,
+    stances: Indices,
     scene: Floats,
     people: Floats,
     memory: Floats,
@@ -75,7 +75,7 @@ def follow(
 ) -> int:
     """Take the frames from `first` on, which lie in the last of `spans`. Returns the frame that found too little room.
 
-    Zone `z` has the `corners` from `bounds[z]` to `bounds[z + 1]`. `parts` says which classes are heads or faces.
+    Zone `z` has the `corners` from `bounds[z]` to `bounds[z + 1]`. `stances` has one for each class.
     `people` and `memory` have a row for each person, and `strays` the recent detections that no track took.
     The last three are room to work in, since code that makes no arrays is faster: a frame's people by zone and class,
     a person before a step, and a track's new sightings with the newest first.
@@ -96,7 +96,7 @@ def follow(
         scene[OBSERVED] += weight
         spans[-1, SECONDS + int(frame[FRAME_BASIS])] += weight
         for zone in range(zones):
-            for kind in range(len(parts)):
+            for kind in range(len(stances)):
                 present[zone, kind] = 0
 
         boxes = detections[int(frames[index - 1, DETECTIONS_END]) if index else 0 : int(frame[DETECTIONS_END])]
@@ -106,7 +106,7 @@ def follow(
         for turn in range(2):
             for at in range(0 if turn and not unknown else len(rows)):
                 row = rows[at]
-                if not (row[ID] >= 0 and 0 <= row[CLASS] < len(parts) and _is_box(row)):
+                if not (row[ID] >= 0 and 0 <= row[CLASS] < len(stances) and _is_box(row)):
                     continue
                 kind, slot = int(row[CLASS]), _find(people[: int(scene[PEOPLE])], row, slot + 1)
                 unknown += slot < 0
@@ -117,8 +117,8 @@ def follow(
                 if turn:
                     if row[DETECTION] < 0 and _is_former(people[: int(scene[PEOPLE])], row):
                         continue
-                    length = _trace_back(path, strays, parts[kind] > 0, scene)
-                    slot = _admit(row, path[:length], parts[kind] > 0, corners, bounds, people, memory, results)
+                    length = _trace_back(path, strays, stances[kind], scene)
+                    slot = _admit(row, path[:length], stances[kind], corners, bounds, people, memory, results)
                 person = people[slot]
                 person[TELLS] += row[DETECTION] >= 0
                 if row[DETECTION] >= 0 or not person[TELLS]:
@@ -127,7 +127,7 @@ def follow(
                     if turn and person[SIGHTINGS] and path[step, BOX_TIME] <= person[TIME]:
                         continue  # their former id has stood for this frame
                     _copy(person, before)
-                    if move(person, path[step], parts[kind] > 0, scene) or not before[SIGHTINGS]:
+                    if move(person, path[step], stances[kind], scene) or not before[SIGHTINGS]:
                         before[X], before[Y], before[SIGHTINGS] = person[X], person[Y], 0
                     if person[SIGHTINGS] == 1:
                         before[TIME], before[CLOCK] = person[TIME], person[CLOCK]
@@ -141,7 +141,7 @@ def follow(
                 heat[kind, int(person[Y] * heat.shape[1]), column] += weight
 
         for zone in range(zones):
-            for kind in range(len(parts)):
+            for kind in range(len(stances)):
                 tallies[-1, zone, kind, PRESENCE] += present[zone, kind] * weight
                 tallies[-1, zone, kind, PEAK] = max(tallies[-1, zone, kind, PEAK], present[zone, kind])
         _keep_strays(boxes, rows, strays, scene)
@@ -199,7 +199,7 @@ def _is_former(people: Floats, row: Floats) -> bool:
 def _admit(
     row: Floats,
     path: Floats,
-    part: bool,
+    stance: int,
     corners: Floats,
     bounds: Indices,
     people: Floats,
@@ -208,7 +208,7 @@ def _admit(
 ) -> int:
     """The slot for a new id: that of someone who was lost where its path begins, or a new one."""
     scene = results.scene
-    slot = lost_person(people[: int(scene[PEOPLE])], int(row[CLASS]), path, part, scene)
+    slot = lost_person(people[: int(scene[PEOPLE])], int(row[CLASS]), path, stance, scene)
     if slot < 0:
         slot = int(scene[PEOPLE])
         scene[PEOPLE] += 1
@@ -227,11 +227,11 @@ def _admit(
 
 
 @helper
-def _trace_back(path: Floats, strays: Floats, part: bool, scene: Floats) -> int:
+def _trace_back(path: Floats, strays: Floats, stance: int, scene: Floats) -> int:
     """Trackers report a track only once it is confirmed, so add its first boxes. Returns the path's length."""
     length = 1
     while length < len(path):
-        at = earlier_box(strays[: int(scene[STRAYS])], path[length - 1], part, scene[PERIOD])
+        at = earlier_box(strays[: int(scene[STRAYS])], path[length - 1], stance, scene[PERIOD])
         if at < 0 or scene[NOW] - strays[at, BOX_TIME] > _trace_seconds(scene):
             break
         _copy(strays[at], path[length])

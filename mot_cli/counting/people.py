@@ -4,7 +4,9 @@ import math
 
 from ..core.arrays import X1, X2, Y1, Y2
 from .state import (
+    AS_PART,
     AT_EDGE,
+    AT_FEET,
     BOX_CLOCK,
     BOX_KIND,
     BOX_TIME,
@@ -45,23 +47,22 @@ EDGE = 1e-6
 
 
 @helper
-def move(person: Floats, sighting: Floats, part: bool, scene: Floats) -> bool:
-    """Put a person where a box shows them: a body on the middle of its lower edge, and a head at its centre.
+def move(person: Floats, sighting: Floats, stance: int, scene: Floats) -> bool:
+    """Put a person where a box shows them: on the middle of its lower edge, or at its centre.
 
     Returns whether their legs have just come into view, so that their feet are elsewhere without having moved.
     """
     scale, aspect = 1 / scene[HEIGHT], scene[WIDTH] / scene[HEIGHT]
     left, top, right, bottom = sighting[X1] * scale, sighting[Y1] * scale, sighting[X2] * scale, sighting[Y2] * scale
     width, height, seconds = right - left, bottom - top, sighting[BOX_TIME] - person[TIME]
-    x, y = (left + right) / 2, (top + bottom) / 2 if part else bottom
+    on_feet = stance == AT_FEET
+    x, y = (left + right) / 2, bottom if on_feet else (top + bottom) / 2
     weight = seconds / (seconds + SMOOTHING_SECONDS) if person[SIGHTINGS] else 1.0
     same_width = width * CUT_SHORT < person[USUAL_WIDTH]
     grown = height - max(person[USUAL_HEIGHT], person[Y] - person[TOP])
-    uncovered = (
-        not part and same_width and seconds < 0.5 and grown > max(UNCOVERED * height, 4 * abs(top - person[TOP]))
-    )
+    uncovered = on_feet and same_width and seconds < 0.5 and grown > max(UNCOVERED * height, 4 * abs(top - person[TOP]))
     learnt = 1.0 if uncovered else weight
-    if not part and height < CUT_SHORT * person[USUAL_HEIGHT] * min(width / person[USUAL_WIDTH], 1.0):
+    if on_feet and height < CUT_SHORT * person[USUAL_HEIGHT] * min(width / person[USUAL_WIDTH], 1.0):
         # The feet are somewhere between the box's lower edge and a whole height below its top, so they move no more
         # than that demands. This holds for someone who sits down as for someone behind a counter.
         y = max(min(person[Y], top + person[USUAL_HEIGHT]), bottom)
@@ -71,7 +72,7 @@ def move(person: Floats, sighting: Floats, part: bool, scene: Floats) -> bool:
     person[USUAL_HEIGHT] += learnt * (height - person[USUAL_HEIGHT])
 
     x, y = min(max(x, EDGE * aspect), (1 - EDGE) * aspect), min(max(y, EDGE), 1 - EDGE)
-    margin = (PART_MARGIN if part else BODY_MARGIN) * height
+    margin = (PART_MARGIN if stance == AS_PART else BODY_MARGIN) * height
     if person[SIGHTINGS] and seconds > 0 and not uncovered:
         weight = max(weight, 1 / person[SIGHTINGS])
         person[SPEED_X] += weight * ((x - person[X]) / seconds - person[SPEED_X])
@@ -107,7 +108,7 @@ def _walked_out(person: Floats, unseen: float, scene: Floats) -> bool:
 
 
 @helper
-def lost_person(people: Floats, kind: int, path: Floats, part: bool, scene: Floats) -> int:
+def lost_person(people: Floats, kind: int, path: Floats, stance: int, scene: Floats) -> int:
     """Who a new track with this path is, or -1. Nobody appears out of thin air, so a new id need not cut a path."""
     nearest, least, scale = -1, REACH, 1 / scene[HEIGHT]
     for slot in range(len(people)):
@@ -119,8 +120,9 @@ def lost_person(people: Floats, kind: int, path: Floats, part: bool, scene: Floa
             step -= 1
         box, seconds = path[step], path[step, BOX_TIME] - person[TIME]
         height = (box[Y2] - box[Y1]) * scale
-        margin = (PART_MARGIN if part else BODY_MARGIN) * height
-        dx, dy = (box[X1] + box[X2]) / 2 * scale - person[X], box[Y2] * scale - part * height / 2 - person[Y]
+        margin = (PART_MARGIN if stance == AS_PART else BODY_MARGIN) * height
+        dx = (box[X1] + box[X2]) / 2 * scale - person[X]
+        dy = box[Y2] * scale - (stance != AT_FEET) * height / 2 - person[Y]
         distance = math.hypot(dx, dy)
         ahead = math.hypot(dx - person[SPEED_X] * seconds, dy - person[SPEED_Y] * seconds)
         if _at_edge(box, margin, scene) and seconds > max(GONE_SECONDS, 1.5 * scene[PERIOD]):
@@ -141,10 +143,10 @@ def _at_edge(box: Floats, margin: float, scene: Floats) -> bool:
 
 
 @helper
-def earlier_box(strays: Floats, later: Floats, part: bool, period: float) -> int:
+def earlier_box(strays: Floats, later: Floats, stance: int, period: float) -> int:
     """Which of the detections that no track took shows the same person just before `later`, or -1."""
     height = later[Y2] - later[Y1]
-    margin = (PART_MARGIN if part else BODY_MARGIN) * height
+    margin = (PART_MARGIN if stance == AS_PART else BODY_MARGIN) * height
     nearest, least = -1, 1.0
     for at in range(len(strays) - 1, -1, -1):
         stray = strays[at]

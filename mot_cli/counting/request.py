@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import MotError
-from ..core.zones import EXAMPLE, Zones, check_outlines
+from ..core.zones import EXAMPLE, FEET, Zones, check_outlines
 from . import event_file, sheet
 from .intervals import EVERY_SECONDS
 from .row_file import RowFile
@@ -21,6 +21,7 @@ class Request:
     every: float = EVERY_SECONDS
     camera: str = ""
     events: Path | None = None
+    point: str = FEET
 
     def __post_init__(self) -> None:
         if not self.zones and (self.counts or self.events or not self.heatmap):

@@ -29,6 +29,8 @@ USUAL_WIDTH, USUAL_HEIGHT, STILL_X, STILL_Y, STILL_SINCE = range(11, 16)
 DETECTED, TELLS, FORMER, TOP, PERSON_FIELDS = range(16, 21)
 # A sighting is a box in pixels, followed by these.
 BOX_KIND, BOX_TIME, BOX_CLOCK, SIGHTING_COLUMNS = range(4, 8)
+# A class's stance: where in its box someone is counted. A part, which is a head or a face, is counted at its centre.
+AT_FEET, AT_CENTRE, AS_PART = range(3)
 # What is remembered of a person at a line, or in an area.
 SIDE, FARTHEST, NET, CROSSED = range(4)
 VISITING, VISITOR, ENTERED, LEFT, MEMORY_FIELDS = range(4, 9)

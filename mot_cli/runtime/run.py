@@ -51,7 +51,7 @@ def run(bundle: Bundle, words: list[str]) -> None:
     if given.counts or given.events or given.heatmap or given.zones:
         chosen, camera = zones.parsed(given.zones) or bundle.manifest["zones"], bundle.manifest["camera"]
         every = EVERY_SECONDS if given.every is None else given.every
-        counting = Request(chosen, given.counts, given.heatmap, every, camera, given.events)
+        counting = Request(chosen, given.counts, given.heatmap, every, camera, given.events, bundle.manifest["point"])
     blur = given.blur or bundle.manifest["blur"]
     outputs = Outputs(given.output or (None if counting else STDOUT), given.video, blur, counting)
     own = [bundle.folder / name for name in (MANIFEST, *bundle.manifest["files"])]

@@ -17,7 +17,7 @@ from ..core.model import Model
 from ..core.options import Value, declared
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
-from ..core.zones import Zones
+from ..core.zones import FEET, Zones
 from ..steps import models
 from ..steps.binder import BinderChoice
 from ..steps.clips import Clip, recorded_clip
@@ -46,6 +46,7 @@ class _Order:
     blur: bool
     certificate: Path | None
     zones: Zones
+    point: str
     camera: str | None
     clip: Clip | None
     live_size: Sequence[int] | None
@@ -58,7 +59,7 @@ class _Order:
             "offline": self.offline,
             "blur": self.blur,
             "certificate": self.certificate and digest_file(self.certificate),
-            "zones": [list(self.zones.items()), self.camera],
+            "zones": [list(self.zones.items()), self.camera, self.point],
             "footage": self.clip.key if self.clip else self.live_size,
             "machine": fingerprint.machine(),
         }
@@ -108,6 +109,7 @@ def deploy(
         blur=blur or bool(record.get("blur")),
         certificate=context.setting("certificate", certificate, record),
         zones=context.setting("zones", None, record) or {},
+        point=context.setting("point", None, record) or FEET,
         camera=context.config.camera or record.get("camera"),
         clip=clip if clip and clip.digest else None,
         live_size=None if source else record.get("live", {}).get("size"),
@@ -186,6 +188,7 @@ def _build(order: _Order, record: Record, context: Context) -> Result:
         order.camera or "",
         order.blur,
         order.certificate,
+        point=order.point,
     )
     with TemporaryDirectory() as folder:
         built = assemble(contents, hardware, Path(folder))

@@ -82,6 +82,7 @@ def track(
     binding = BinderChoice.of(binder, record, context)
     blur = blur or bool(record.get("blur"))
     scene = {"camera": context.config.camera, "zones": context.setting("zones")} if context.config.camera else {}
+    scene["point"] = context.setting("point", None, record if ours else None)
     counting = None
     if counts or events or heatmap or zones:
         counting = request_for(zones, counts, heatmap, every, record if ours else None, context, events)

@@ -40,4 +40,5 @@ def request_for(
         EVERY_SECONDS if every is None else every,
         context.config.camera or (record or {}).get("camera", ""),
         Path(events) if events else None,
+        context.setting("point", None, record) or zoning.FEET,
     )

@@ -12,6 +12,8 @@ from ..core.errors import MotError, unknown
 from ..core.files import Use, expanded
 from ..core.options import Option, Value
 from ..core.records import Json
+from ..core.toml import read_toml as read_toml
+from ..service import settings as service
 
 NAME = "mot.toml"
 SETTINGS = {
@@ -28,6 +30,8 @@ SETTINGS = {
         Option("fps", float, (), None, low=0.001, high=100_000),
         Option("certificate", Path, (), None),
         *DETECTION.values(),
+        service.POINT,
+        service.TIMEZONE,
         Option("tracker", str, (), None),
         Option("binder", str, (), None),
         Option("target", str, (), None),
@@ -38,9 +42,9 @@ FILE_SETTINGS = {"model": Use.MODEL, "source": Use.INPUT} | {
     name: Use.INPUT for name, setting in SETTINGS.items() if setting.kind is Path
 }
 """Those that name files, which no output may replace."""
-MAX_TOML_BYTES = 16 << 20
 MODEL_SUFFIXES = (".mot", ".onnx")
 _BESIDE = {"frames": "source", "fps": "source", "data_frames": "data"}  # they describe that footage, and no other
+_OF_LINES = ("zones", "in")  # the settings that are tables
 _LISTS = ("classes", "data")
 
 
@@ -61,8 +65,10 @@ def convert(name: str, value: object, owner: str) -> Json:
     """A shared setting's checked value. `classes` and `data` become lists."""
     if name == "zones":
         return zones.checked(value, owner)
+    if name == "in":
+        return service.inward(value, owner)
     if name not in SETTINGS:
-        raise MotError(f"{owner}: {unknown('setting', name, [*SETTINGS, 'zones'])}")
+        raise MotError(f"{owner}: {unknown('setting', name, [*SETTINGS, *_OF_LINES])}")
     if value == "":
         raise MotError(f"{owner}: {name} is empty")
     if name == "source" and type(value) is int:  # a camera's number
@@ -88,42 +94,22 @@ def read(path: Path | None, camera: str | None = None) -> Config:
             raise MotError(f"--camera {camera} needs a {NAME} with a [camera.{camera}] table")
         return Config()
     path = path or Path(NAME)
-    content = read_toml(path)
+    content = {name: value for name, value in read_toml(path).items() if name not in service.TABLES}
     tables = content.pop("camera", {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise MotError(f"{path}: cameras are tables named [camera.NAME]")
     cameras = {name: _settings(table, path) for name, table in tables.items()}
     if camera and camera not in cameras:
         raise MotError(f"{path}: {unknown('camera', camera, cameras)}")
-    plugins = {name: value for name, value in content.items() if isinstance(value, dict) and name != "zones"}
+    plugins = {name: value for name, value in content.items() if isinstance(value, dict) and name not in _OF_LINES}
     if strays := sorted(plugins.keys() - plugin_names()):
-        raise MotError(f"{path}: {unknown('plugin table', strays[0], {*plugin_names(), 'zones'})}")
+        raise MotError(f"{path}: {unknown('plugin table', strays[0], {*plugin_names(), *_OF_LINES, *service.TABLES})}")
     settings = _settings({name: value for name, value in content.items() if name not in plugins}, path)
     own = cameras.get(camera, {})
     for name, owner in _BESIDE.items():
         if owner in own and owner in settings:
             settings.pop(name, None)
     return Config(settings | own, plugins, path, camera, tuple(cameras))
-
-
-def read_toml(path: Path) -> dict[str, Json]:
-    import tomli
-
-    try:
-        if path.stat().st_size > MAX_TOML_BYTES:
-            raise MotError(f"{path}: larger than {MAX_TOML_BYTES >> 20} MiB, the limit for a TOML file")
-        return tomli.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise MotError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise MotError(f"{path}: not valid TOML, which is UTF-8 text; save it as UTF-8") from None
-    except (tomli.TOMLDecodeError, RecursionError) as error:
-        hint = (
-            "; a name with an accent or a space goes in quotes"
-            if " key" in str(error) or "table decl" in str(error)
-            else ""
-        )
-        raise MotError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
 def plugin_values(config: Config, name: str, declared: type) -> dict[str, Value]:

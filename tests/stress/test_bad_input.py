@@ -16,8 +16,8 @@ import mot_cli
 from mot_cli.core import records
 from mot_cli.core.errors import MotError
 from mot_cli.core.model import Model, Preprocess
+from mot_cli.core.toml import MAX_TOML_BYTES
 from mot_cli.steps.stage import stage
-from mot_cli.workspace import config
 
 KERNEL = """
 import resource, sys
@@ -102,7 +102,7 @@ def test_what_is_past_a_limit_is_refused(walkers):
     with pytest.raises(MotError, match="--start"):
         mot_cli.count(record, size="9x9", zones="a=0,0,1,1", start="9999-12-31T23:59:59Z")
     Path("mot.toml").touch()
-    os.truncate("mot.toml", config.MAX_TOML_BYTES + 1)
+    os.truncate("mot.toml", MAX_TOML_BYTES + 1)
     with pytest.raises(MotError, match="the limit for a TOML file"):
         mot_cli.Context()
 
