@@ -14,7 +14,7 @@ from ..core.errors import MotError, unknown
 from ..core.files import expanded
 from ..core.options import Option, option
 from ..core.records import Json
-from ..core.zones import Zones
+from ..core.zones import FEET, Zones
 
 HOST, PORT = "127.0.0.1", 8080
 TABLES = ("serve", "space", "mqtt", "webhook")
@@ -36,7 +36,7 @@ class CameraSettings:
     zones: Zones = field(default_factory=dict)
     inward: Mapping[str, str] = field(default_factory=dict)
     """For some lines, the direction in the picture that is named `in`."""
-    point: str = zones.FEET
+    point: str = FEET
     certificate: Path | None = None
     fps: float | None = None
     has_table: bool = True
@@ -109,7 +109,7 @@ class Settings:
 
 
 def settings_of(content: Mapping[str, Json], path: Path, fallback: CameraSettings | None) -> Settings:
-    """From a parsed file. `fallback` is the camera of a file that has no source, and lends its zones to its namesake."""
+    """From a parsed file. `fallback` is the camera if the file has no source, and lends its namesake its zones."""
     top = {name.replace("-", "_"): value for name, value in content.items() if name not in (*TABLES, "camera")}
     local = timezone_named(top.pop("timezone", None), str(path))
     tables = _tables(content, "camera", path)
@@ -194,7 +194,7 @@ def _camera(
         str(source) if is_live(source) and not os.path.lexists(beside) else str(beside),
         shapes,
         ways,
-        str(POINT.convert(table.get("point", zones.FEET), owner)),
+        str(POINT.convert(table.get("point", FEET), owner)),
         _file(table, "certificate", path, owner),
         fps if isinstance(fps, float) else None,
         own is not None,
@@ -220,9 +220,7 @@ def _space(name: str, table: Json, cameras: Mapping[str, CameraSettings], path: 
         camera, line = lines[door]
         if line not in cameras[camera].inward:
             way = zones.directions(cameras[camera].zones[line])[0]
-            raise MotError(
-                f'{owner}: which way is in at {door!r}? Give its camera a setting such as in.{line} = "{way}"'
-            )
+            raise MotError(f'{owner}: which way is in at {door!r}? Give its camera, for example, in.{line} = "{way}"')
     try:
         reset = time.fromisoformat(re.sub(r"^(?=\d:)", "0", str(table.get("reset", Space.reset))))
     except ValueError:
@@ -259,11 +257,9 @@ def _endpoint(table: Mapping[str, Json], ports: Mapping[str, int], path: Path, o
     try:
         url = urlsplit((_secret(table, "url", owner) or "").strip())
         host, port = (url.hostname or "").encode("idna").decode(), url.port or ports[url.scheme]
-        if (
-            not re.fullmatch(r"[\w.:%-]+", host)
-            or "@" in url.fragment
-            or (url.scheme[0] == "m" and url.path.strip("/"))
-        ):
+        # A password that is not escaped would be cut in two, and its start would pass for a port.
+        cut = "@" in url.fragment or ("mqtt" in ports and (url.path.strip("/") or url.query))
+        if cut or not re.fullmatch(r"[\w.:%-]+", host):
             raise ValueError
     except (KeyError, ValueError):
         forms = " or ".join(f"{scheme}://HOST" for scheme in ports)
