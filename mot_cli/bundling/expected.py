@@ -99,8 +99,10 @@ def store_expected(model: Model, plugins: Plugins, footage: Sequence[Image], pat
 
 
 def _opened(model: Model, plugins: Plugins) -> tuple[Detector, Mapping[str, Engine]]:
-    family = registry.load("detector", model.detector)
-    return family(model, family.Options(**plugins["detector"][1])), fastest_engines(model, REFERENCE)()
+    family, (name, values) = registry.load("detector", model.detector), plugins["detector"]
+    return family(model, family.Options(**values if name == model.detector else {})), fastest_engines(
+        model, REFERENCE
+    )()
 
 
 def _hidden(image: Image, model: Model, finders: Sequence[tuple[Detector, Mapping[str, Engine]]]) -> Image:

@@ -14,9 +14,6 @@ from .detection_settings import MIN_SCORE as MIN_SCORE
 from .errors import MotError
 
 if TYPE_CHECKING:
-    pass
-
-if TYPE_CHECKING:
     from .records import Json
 
 FORMAT = 1
@@ -26,6 +23,7 @@ CANDIDATES = "candidates"
 KEEPS_ASPECT = "keeps_aspect"
 """A key of `Model.head`: the model must not be padded, yet wants the frame's aspect, and so its input follows that."""
 MAX_BYTES = 2**31  # protobuf's own limit for one graph
+_INNER = ("original", "student")
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,12 @@ class Model:
     lineage: tuple[Mapping[str, "Json"], ...] = ()
     """One JSON object for each stage that made it, oldest first."""
     original: "Model | None" = None
-    """For a compressed model, the uncompressed one after the lossless rewrites: its teacher and its yardstick."""
+    """The fallback: the model that the user brought, after the lossless rewrites. It takes over if this one drifts."""
+    taught: bool = False
+    """Whether it learnt from labels rather than by imitating its original. It may then be of another family, and
+    rightly see people whom the original misses."""
+    student: "Model | None" = None
+    """For a taught model that has been compressed since, the taught one as it was. See `yardstick`."""
     run_only: bool = False
     """Whether its graph can only be run, and not pruned, quantized, trained or lowered. See `check_changeable`."""
 
@@ -81,6 +84,12 @@ class Model:
             raise MotError(
                 f"this model's graph {kind} and runs only as it is, so it cannot be {change}; {TEACH_INSTEAD}"
             )
+
+    @property
+    def yardstick(self) -> "Model":
+        """The float model of its own family that a further compression imitates, and counts its loss against."""
+        earlier = self.student if self.taught else self.original
+        return earlier or replace(self.as_float(), original=None, taught=False)
 
     @property
     def held_to_budget(self) -> bool:
@@ -106,13 +115,12 @@ class Model:
         description = {"format": FORMAT, "preprocess": asdict(self.preprocess)}
         for name in ("detector", "classes", "head", "precision", "ranges", "lineage"):
             description[name] = getattr(self, name)
-        if self.run_only:  # left out otherwise, so that other models keep their digests
-            description["run_only"] = True
+        # These are left out unless set, so that other models keep their digests.
+        description |= {name: True for name in ("run_only", "taught") if getattr(self, name)}
         members = {"model.json": json.dumps(description, indent=1).encode()}
         members |= {f"graphs/{name}.onnx": graph for name, graph in self.graphs.items()}
         members |= {f"float/{name}.onnx": graph for name, graph in self.float_graphs.items()}
-        if self.original:
-            members["original.mot"] = self.original.to_bytes()
+        members |= {f"{name}.mot": inner.to_bytes() for name in _INNER if (inner := getattr(self, name))}
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w") as archive:
             for name, data in members.items():
@@ -148,5 +156,5 @@ class Model:
         steps = fields["preprocess"]
         fields["preprocess"] = Preprocess(**steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])})
         fields["classes"], fields["lineage"] = tuple(fields["classes"]), tuple(fields["lineage"])
-        original = cls.from_bytes(members["original.mot"], where) if "original.mot" in members else None
-        return cls(graphs=graphs("graphs/"), float_graphs=graphs("float/"), original=original, **fields)
+        fields |= {name: cls.from_bytes(members[f"{name}.mot"], where) for name in _INNER if f"{name}.mot" in members}
+        return cls(graphs=graphs("graphs/"), float_graphs=graphs("float/"), **fields)

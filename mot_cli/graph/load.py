@@ -49,8 +49,8 @@ def check_whole(model: Model, path: Path) -> None:
         family(model, family.Options())
     except (LookupError, TypeError, ValueError) as error:
         raise MotError(f"{path}: its description does not fit {model.detector} ({error}); export it again") from None
-    if model.original:
-        check_whole(model.original, path)
+    for inner in filter(None, (model.original, model.student)):
+        check_whole(inner, path)
 
 
 def weight_files(model: onnx.ModelProto, path: Path) -> set[Path]:

@@ -35,8 +35,10 @@ def rewritten(model: Model, classes: Sequence[str], sizes: Sequence[tuple[int, i
     """
     if side is not None and not MIN_SIDE <= side <= MAX_SIDE:
         raise MotError(f"--size must be from {MIN_SIDE} to {MAX_SIDE} pixels, not {side}")
-    original = model.original and _rewritten(model.original, classes, sizes, side, True)
-    return replace(_rewritten(model, classes, sizes, side, original is not None), original=original)
+    # A taught model's input says nothing of the size that its original needs.
+    original = model.original and _rewritten(model.original, classes, sizes, None if model.taught else side, True)
+    student = model.student and _rewritten(model.student, classes, sizes, side, True)
+    return replace(_rewritten(model, classes, sizes, side, original is not None), original=original, student=student)
 
 
 def _rewritten(

@@ -99,7 +99,7 @@ class Bundle:
         return Pipeline(detection, classes, fps, tracker, self.binder(classes, fps))
 
     def detector(self, model: Model) -> Detector:
-        plugin, filled = self._plugin("detector")
+        plugin, filled = self._plugin("detector" if model.detector == self.model.detector else "fallback")
         return plugin(model, filled)
 
     def tracker(self, fps: float) -> Tracker:

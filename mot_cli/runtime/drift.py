@@ -33,13 +33,15 @@ def sure_score(detector: Detector) -> float:
     return max(SURE, detector.confident)
 
 
-def compare(ours: Boxes, theirs: Boxes, sure: float = SURE) -> Comparison:
+def compare(ours: Boxes, theirs: Boxes, sure: float = SURE, taught: bool = False) -> Comparison:
+    """A `taught` model is meant to see more than its original, so only the boxes that it misses count against it."""
     ours, theirs = ours[ours[:, BOX_SCORE] >= SEEN], theirs[theirs[:, BOX_SCORE] >= SEEN]
     mine, its = overlaps(ours.astype(np.float64), theirs.astype(np.float64), MIN_OVERLAP)[0].T
+    our_scores, their_scores = ours[mine, BOX_SCORE], theirs[its, BOX_SCORE]
+    alike = (our_scores >= MIN_SCORE_SHARE * their_scores) & (taught | (their_scores >= MIN_SCORE_SHARE * our_scores))
     same = np.zeros((len(ours), len(theirs)), bool)
-    weaker, stronger = np.sort([ours[mine, BOX_SCORE], theirs[its, BOX_SCORE]], axis=0)
-    same[mine, its] = (ours[mine, BOX_CLASS] == theirs[its, BOX_CLASS]) & (weaker >= MIN_SCORE_SHARE * stronger)
-    we_sure, they_sure = ours[:, BOX_SCORE] >= sure, theirs[:, BOX_SCORE] >= sure
+    same[mine, its] = (ours[mine, BOX_CLASS] == theirs[its, BOX_CLASS]) & alike
+    we_sure, they_sure = (ours[:, BOX_SCORE] >= sure) & (not taught), theirs[:, BOX_SCORE] >= sure
     only_ours = we_sure & ~same[:, they_sure].any(1)  # so that a box both are sure of counts once
     disputed = (we_sure & ~same.any(1)).sum() + (they_sure & ~same.any(0)).sum()
     return Comparison(int(they_sure.sum() + only_ours.sum()), int(disputed))

@@ -64,6 +64,7 @@ class Guard:
     done again by the original. The boxes then depend only on the file and on the `basis` at the start of their chunk.
     `keep_pixels` says that later steps will want the pictures. `paced` is for a camera, where the original may be too
     slow. Without `takes_over`, the frames that the original would have done are marked as unreliable.
+    A `taught` model is not blamed for seeing more than the original.
     """
 
     def __init__(
@@ -77,9 +78,10 @@ class Guard:
         keep_pixels: bool = False,
         paced: bool = False,
         takes_over: bool = True,
+        taught: bool = False,
         basis: Basis = Basis.COMPRESSED,
     ) -> None:
-        self.fps, self.sure, self.again = fps, sure, again
+        self.fps, self.sure, self.again, self.taught = fps, sure, again, taught
         self.keep_pixels, self.paced, self.takes_over = keep_pixels, paced, takes_over
         self.looks = 0
         """How many frames both models have been compared on."""
@@ -229,7 +231,7 @@ class Guard:
     def _compare(self, pending: _Pending) -> Comparison | None:
         ours, theirs = self._run(Basis.COMPRESSED, pending), self._run(Basis.ORIGINAL, pending)
         self.looks, self._look_ended = self.looks + 1, time.perf_counter()
-        return None if ours is None or theirs is None else compare(ours, theirs, self.sure)
+        return None if ours is None or theirs is None else compare(ours, theirs, self.sure, self.taught)
 
     def _look(self, pending: _Pending) -> Comparison:
         """Weigh one comparison. The doubt is a cumulative sum (Page 1954) of the disputes beyond the allowed share."""

@@ -119,7 +119,16 @@ def detection_by(
     again = None if recording is None else lambda first, last: recording.frames((first, last))
     sure, takes_over = sure_score(original.detector), not detector.settings.allow_drift
     return Guard(
-        detector, original, fps, sure, again=again, keep_pixels=pixels, paced=paced, takes_over=takes_over, basis=basis
+        detector,
+        original,
+        fps,
+        sure,
+        again=again,
+        keep_pixels=pixels,
+        paced=paced,
+        takes_over=takes_over,
+        taught=detector.detector.model.taught,
+        basis=basis,
     )
 
 

@@ -70,10 +70,20 @@ class DetectorChoice:
         engine = self.settings.engine or engine_for(model, Feeder(model.preprocess)(frame)[0])
         native = engine == PADDLE
         detector = self._on_paddle(model, context, min_score) if native else self._on(model, engine, min_score)
-        original = self._on(model.original, engine, min_score) if model.original else None
+        original = None
+        if model.original:
+            # The engine that is best for a taught model may not even run its original.
+            other = None if model.taught else engine
+            original = frame_detector(
+                model.original, self.classes, self.options_for(model.original), other, self.settings, min_score
+            )
         for each in filter(None, (detector, original)):
             each(frame)
         return detector, original, engine
+
+    def options_for(self, model: Model) -> Mapping[str, Value]:
+        """The original of a taught model may be of another family, and then has its own defaults."""
+        return self.options if model.detector == self.family else {}
 
     def _on(self, model: Model, engine: str, min_score: float) -> "FrameDetector":
         return frame_detector(model, self.classes, self.options, engine, self.settings, min_score)

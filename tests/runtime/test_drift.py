@@ -68,3 +68,10 @@ def test_a_face_that_barely_passes_a_cascade_is_not_sure():
     sure = sure_score(SimpleNamespace(confident=0.9))
     assert compare(people(0), people(5, 0.75), sure) == Comparison(0, 0)
     assert compare(people(0), people(5, 0.95), sure) == Comparison(5, 5)
+
+
+def test_a_taught_model_is_blamed_only_for_those_whom_it_misses():
+    assert compare(people(5), people(2), taught=True) == Comparison(2, 0)
+    assert compare(people(5, 0.95), people(5, 0.3), taught=True) == Comparison(0, 0)
+    assert compare(people(2), people(5), taught=True) == Comparison(5, 3)
+    assert compare(people(5, 0.3), people(5), taught=True) == Comparison(5, 5)
