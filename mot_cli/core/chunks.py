@@ -27,6 +27,8 @@ _PREFIX = struct.Struct("<QI?")
 _SCALES, _LARGEST = (1, 100, 10_000), 2**29
 # Differences are smaller than the values: a box's far sides from its near ones, and these columns from the row before.
 _SIDES, _ORDERED = {X2: X1, Y2: Y1}, (ID, SCORE, DETECTION, FRAME)
+# A table's further arrays, each with its flag in the header of `Table.to_bytes`.
+_EXTRAS = {"timestamps": "timed", "embeddings": "embedded", "basis": "based", "skipped": "skips"}
 
 
 class ChunkWriter:
@@ -50,13 +52,22 @@ class ChunkWriter:
                 yield chunk
             stream.truncate(end)
 
-    def add(self, number: int, timestamp: float | None, rows: TrackRows, basis: Basis = Basis.ORIGINAL) -> None:
+    def add(
+        self,
+        number: int,
+        timestamp: float | None,
+        rows: TrackRows,
+        basis: Basis = Basis.ORIGINAL,
+        detected: bool = True,
+    ) -> None:
         self._before(number)
-        self._frames.add(number, timestamp, rows, basis)
+        self._frames.add(number, timestamp, rows, basis, detected)
 
-    def add_boxes(self, number: int, timestamp: float | None, boxes: Boxes, basis: Basis = Basis.ORIGINAL) -> None:
+    def add_boxes(
+        self, number: int, timestamp: float | None, boxes: Boxes, basis: Basis = Basis.ORIGINAL, detected: bool = True
+    ) -> None:
         self._before(number)
-        self._frames.add_boxes(number, timestamp, boxes, basis)
+        self._frames.add_boxes(number, timestamp, boxes, basis, detected)
 
     def add_table(self, table: Table, followed: bool = False) -> None:
         payload = _packed(table)
@@ -106,10 +117,8 @@ def read_chunks(stream: IO[bytes]) -> Iterator[Table]:
         yield from _chunks(stream, empty)
         return
     rows = np.load(stream)
-    times, vectors, basis = (np.load(stream) if header.get(name) else None for name in ("timed", "embedded", "based"))
-    yield replace(
-        empty, rows=rows, first=header["first"], last=header["last"], timestamps=times, embeddings=vectors, basis=basis
-    )
+    extras = {name: np.load(stream) for name, flag in _EXTRAS.items() if header.get(flag)}
+    yield replace(empty, rows=rows, first=header["first"], last=header["last"], **extras)
 
 
 def _chunks(stream: IO[bytes], empty: Table, only_followed: bool = False) -> Iterator[Table]:
@@ -141,7 +150,7 @@ def _packed(table: Table) -> bytes:
         planes = folded.view(np.uint8).reshape(-1, 4).T
         packed = [packer.compress(plane.tobytes()) + packer.flush(zlib.Z_BLOCK) for plane in planes]
         columns.append((scale, b"".join([*packed, packer.flush()])))
-    extras = {name: getattr(table, name) for name in ("timestamps", "embeddings", "basis")}
+    extras = {name: getattr(table, name) for name in _EXTRAS}
     extras = {name: array for name, array in extras.items() if array is not None}
     layout = {"first": table.first, "last": table.last, "rows": len(table.rows), "extras": list(extras)}
     stream = io.BytesIO()

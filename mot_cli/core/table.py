@@ -17,6 +17,7 @@ CHUNK_FRAMES = 1000
 # Scores are rounded down, so that a box passes a threshold whether or not the detector has applied it already.
 _BOX_STEPS, _BOX_SHIFTS = np.array([100.0] * BOX_SCORE + [10_000]), np.array([0.5] * BOX_SCORE + [1e-3])
 _TRACK_STEPS = np.array([100.0] * ID + [1, 10_000])
+_NO_ROWS = np.empty((0, FRAME))
 
 
 class Basis(IntEnum):
@@ -46,6 +47,8 @@ class Table:
     """One for each row, where a detector gave them. Tracks have none: a row's DETECTION leads to its own."""
     basis: NDArray[np.uint8] | None = None
     """A `Basis` for each frame; None if all are ORIGINAL."""
+    skipped: NDArray[np.bool_] | None = None
+    """For each frame, whether the detector left it out, so that it has no detections; None if it left out none."""
 
     def __post_init__(self) -> None:
         assert self.embeddings is None or len(self.embeddings) == len(self.rows), "each row needs its embedding"
@@ -64,7 +67,9 @@ class Table:
         frames = slice(first - self.first, last - self.first + 1)
         times = None if self.timestamps is None else self.timestamps[frames]
         basis = None if self.basis is None else self.basis[frames]
-        return replace(self.take(slice(start, stop)), first=first, last=last, timestamps=times, basis=basis)
+        skipped = None if self.skipped is None else self.skipped[frames]
+        part = self.take(slice(start, stop))
+        return replace(part, first=first, last=last, timestamps=times, basis=basis, skipped=skipped)
 
     def take(self, chosen: slice | NDArray[np.bool_]) -> "Table":
         """Some of the rows, with their embeddings."""
@@ -82,10 +87,11 @@ class Table:
         header |= {"size": self.size, "fps": self.fps, "timed": self.timestamps is not None}
         header |= {} if self.embeddings is None else {"embedded": True}
         header |= {} if self.basis is None else {"based": True}
+        header |= {} if self.skipped is None else {"skips": True}
         stream = io.BytesIO()
         stream.write(json.dumps(header).encode() + b"\n")
         np.save(stream, np.ascontiguousarray(self.rows))
-        for array in (self.timestamps, self.embeddings, self.basis):
+        for array in (self.timestamps, self.embeddings, self.basis, self.skipped):
             if array is not None:
                 np.save(stream, array)
         return stream.getvalue()
@@ -110,11 +116,17 @@ class Table:
             whole = replace(whole, timestamps=np.concatenate(times))
         if any(each.basis is not None for each in tables):
             whole = replace(whole, basis=np.concatenate([each.bases() for each in tables]))
+        if any(each.skipped is not None for each in tables):
+            whole = replace(whole, skipped=np.concatenate([each.skips() for each in tables]))
         return whole
 
     def bases(self) -> NDArray[np.uint8]:
         """Each frame's `Basis`."""
         return np.zeros(self.last - self.first + 1, np.uint8) if self.basis is None else self.basis
+
+    def skips(self) -> NDArray[np.bool_]:
+        """For each frame, whether the detector left it out."""
+        return np.zeros(self.last - self.first + 1, bool) if self.skipped is None else self.skipped
 
     def rounded(self) -> "Table":
         """Tracks, to the digits that a model's boxes have."""
@@ -146,7 +158,7 @@ def rounded_boxes(boxes: Boxes) -> Boxes:
 
 def rounded_tracks(rows: TrackRows) -> TrackRows:
     kept = rows.astype(np.float64)
-    kept[:, :CLASS] = np.rint(kept[:, :CLASS] * _TRACK_STEPS) / _TRACK_STEPS
+    kept[..., :CLASS] = np.rint(kept[..., :CLASS] * _TRACK_STEPS) / _TRACK_STEPS
     return kept
 
 
@@ -187,17 +199,28 @@ class TableBuilder:
         self._frames: list[tuple[int, TrackRows]] = []
         self._times: list[float] = []
         self._bases: list[Basis] = []
+        self._skipped: list[bool] = []
         self._vectors: list[NDArray[np.float16]] = []
 
-    def add(self, number: int, timestamp: float | None, rows: TrackRows, basis: Basis = Basis.ORIGINAL) -> None:
+    def add(
+        self,
+        number: int,
+        timestamp: float | None,
+        rows: TrackRows,
+        basis: Basis = Basis.ORIGINAL,
+        detected: bool = True,
+    ) -> None:
+        self._skipped.append(not detected)
         self._frames.append((number, rows))
         self._bases.append(basis)
         if timestamp is not None:
             self._times.append(timestamp)
 
-    def add_boxes(self, number: int, timestamp: float | None, boxes: Boxes, basis: Basis = Basis.ORIGINAL) -> None:
+    def add_boxes(
+        self, number: int, timestamp: float | None, boxes: Boxes, basis: Basis = Basis.ORIGINAL, detected: bool = True
+    ) -> None:
         """As a detector gives them."""
-        self.add(number, timestamp, detection_rows(boxes), basis)
+        self.add(number, timestamp, detection_rows(boxes) if len(boxes) else _NO_ROWS, basis, detected)
         if len(boxes) and (vectors := embeddings_of(boxes)) is not None:
             self._vectors.append(vectors)
 
@@ -206,7 +229,9 @@ class TableBuilder:
         times = np.array(self._times, np.float64) if self._times else None
         embeddings = np.concatenate(self._vectors) if self._vectors else None
         basis = np.array(self._bases, np.uint8) if any(self._bases) else None
-        return Table(stack(self._frames), self.classes, first, last, self.size, self.fps, times, embeddings, basis)
+        skipped = np.array(self._skipped) if any(self._skipped) else None
+        rows = stack(self._frames)
+        return Table(rows, self.classes, first, last, self.size, self.fps, times, embeddings, basis, skipped)
 
 
 def detection_table(frames: Sequence[Boxes], classes: tuple[str, ...], first: int, fps: float) -> Table:

@@ -67,7 +67,7 @@ class Counter:
         self._place_zones()
         self._frame = np.zeros((1, state.FRAME_COLUMNS))
         self._scene = np.zeros(state.SCENE_FIELDS)
-        self._scene[[state.PERIOD, NOW]] = self.period, -math.inf
+        self._scene[[state.PERIOD, state.FRAME_PERIOD, NOW]] = self.period, self.period, -math.inf
         self._people = np.zeros((16, state.PERSON_FIELDS))
         self._memory = np.zeros((16, len(zones), state.MEMORY_FIELDS))
         self._strays = np.zeros((MAX_STRAYS, state.SIGHTING_COLUMNS))
@@ -91,10 +91,12 @@ class Counter:
         offset: float,
         utc: float | None = None,
         basis: Basis = Basis.ORIGINAL,
+        detected: bool = True,
     ) -> list[Event]:
         """Take the next frame, at `offset` seconds, and return the events that it makes sure.
 
         `detections` are those that the tracker was given. They show where a new track was before it was confirmed.
+        A frame that was not `detected` counts as observed time, and its rows are not used.
         """
         if not math.isfinite(offset):
             raise MotError(f"a frame's time is a number of seconds, not {offset}")
@@ -105,12 +107,12 @@ class Counter:
         if boxes.shape[1] == BOX_CLASS:  # as a tracker does, take boxes without a class for the first one
             boxes = np.pad(boxes, ((0, 0), (0, 1)))
         assert rows.shape[1] >= FRAME and boxes.shape[1] >= BOX_COLUMNS, "compiled code does not check its indices"
-        self._frame[0] = offset, basis, len(tracks), len(boxes)
+        self._frame[0] = offset, basis, len(tracks), len(boxes), not detected
         return self._take(self._frame, rows, boxes, size)
 
     def set_rate(self, fps: float) -> None:
         """For a source whose frame rate shows only in its timestamps."""
-        self.period = self._scene[state.PERIOD] = 1 / fps
+        self.period = self._scene[state.FRAME_PERIOD] = 1 / fps
 
     def set_zones(self, zones: Zones) -> list[Event]:
         """Go on with other zones. One that is unchanged keeps its visits and counts; the others' visits end now."""
@@ -139,6 +141,7 @@ class Counter:
         frames = np.empty((len(numbers), state.FRAME_COLUMNS))
         frames[:, state.FRAME_TIME] = (numbers - 1) * self.period if tracks.timestamps is None else tracks.timestamps
         frames[:, state.FRAME_BASIS] = Basis.ORIGINAL if tracks.basis is None else tracks.basis
+        frames[:, state.FRAME_SKIPPED] = False if tracks.skipped is None else tracks.skipped
         frames[:, state.TRACKS_END] = np.searchsorted(tracks.rows[:, FRAME], numbers, "right")
         frames[:, state.DETECTIONS_END] = np.searchsorted(found[:, FRAME], numbers, "right")
         rows, boxes = (np.require(each, np.float64, ["C", "W"]) for each in (tracks.rows, boxes_of(found)))
@@ -153,7 +156,7 @@ class Counter:
         self._waited = last + idle
         if idle <= MAX_DELAY_SECONDS or last == -math.inf:
             return []
-        self._frame[0] = self._waited - MAX_DELAY_SECONDS, Basis.LOST, 0, 0
+        self._frame[0] = self._waited - MAX_DELAY_SECONDS, Basis.LOST, 0, 0, False
         events = self._take(self._frame, _NO_TRACKS, _NO_BOXES, self.size)
         self._scene[NOW] = last
         return events
@@ -164,7 +167,7 @@ class Counter:
             return []
         if self._waited >= self._end:
             self._open(self._waited)
-        self._frame[0] = math.inf, Basis.LOST, 0, 0
+        self._frame[0] = math.inf, Basis.LOST, 0, 0, False
         events = self._follow(self._frame, 0, _NO_TRACKS, _NO_BOXES)
         while self._starts:
             self._close()

@@ -17,6 +17,8 @@ from .state import (
     EVENTS,
     FORMER,
     FRAME_BASIS,
+    FRAME_PERIOD,
+    FRAME_SKIPPED,
     FRAME_TIME,
     HEIGHT,
     KIND,
@@ -32,6 +34,7 @@ from .state import (
     SECONDS,
     SETTLED,
     SIGHTINGS,
+    SKIPPED_SECONDS,
     STRAYS,
     TELLS,
     TIME,
@@ -88,13 +91,19 @@ def follow(
         steps = scene[PEOPLE] + scene[STRAYS] + len(rows)
         if scene[PEOPLE] + len(rows) > len(people) or scene[EVENTS] + 2 * zones * steps > len(events):
             return index
-        _end_those_gone(now, corners, bounds, people, memory, results)
+        if not frame[FRAME_SKIPPED]:
+            scene[PERIOD] = scene[FRAME_PERIOD] + scene[SKIPPED_SECONDS]
+            _end_those_gone(now, corners, bounds, people, memory, results)
         waited, scene[NOW] = now - scene[NOW], now
         if frame[FRAME_BASIS] == LOST:
             continue
-        weight = waited if 0 <= waited <= max(OUTAGE_SECONDS, 3 * scene[PERIOD]) else scene[PERIOD]
+        weight = waited if 0 <= waited <= max(OUTAGE_SECONDS, 3 * scene[FRAME_PERIOD]) else scene[FRAME_PERIOD]
         scene[OBSERVED] += weight
         spans[-1, SECONDS + int(frame[FRAME_BASIS])] += weight
+        if frame[FRAME_SKIPPED]:  # its rows are guesses, so its time goes to those whom the next detections show
+            scene[SKIPPED_SECONDS] += weight
+            continue
+        unseen, scene[SKIPPED_SECONDS] = scene[SKIPPED_SECONDS], 0.0
         for zone in range(zones):
             for kind in range(len(stances)):
                 present[zone, kind] = 0
@@ -138,7 +147,7 @@ def follow(
                         elif pass_area(shape, zone, before, person, known, 0.0 if step else weight, results):
                             present[zone, kind] += step == 0
                 column = int(person[X] * scene[HEIGHT] / scene[WIDTH] * heat.shape[2])
-                heat[kind, int(person[Y] * heat.shape[1]), column] += weight
+                heat[kind, int(person[Y] * heat.shape[1]), column] += weight + unseen
 
         for zone in range(zones):
             for kind in range(len(stances)):

@@ -16,10 +16,12 @@ Indices = NDArray[np.int64]
 
 LATE_SECONDS = 2.0  # no event is dated more than this before the last sighting that preceded its decision
 
-# A frame: its time, its `Basis`, and where its rows of tracks and of detections end.
-FRAME_TIME, FRAME_BASIS, TRACKS_END, DETECTIONS_END, FRAME_COLUMNS = range(5)
+# A frame: its time, its `Basis`, where its rows of tracks and of detections end, and whether the detector skipped it.
+FRAME_TIME, FRAME_BASIS, TRACKS_END, DETECTIONS_END, FRAME_SKIPPED, FRAME_COLUMNS = range(6)
 # The scene. OBSERVED sums the seconds that frames covered, and no later event will be dated before SETTLED.
-PERIOD, WIDTH, HEIGHT, NOW, OBSERVED, SETTLED, PEOPLE, STRAYS, EVENTS, SCENE_FIELDS = range(10)
+PERIOD, WIDTH, HEIGHT, NOW, OBSERVED, SETTLED, PEOPLE, STRAYS, EVENTS = range(9)
+# PERIOD is the time from one detected frame to the next: that of a frame, and the seconds that were skipped before it.
+FRAME_PERIOD, SKIPPED_SECONDS, SCENE_FIELDS = range(9, 12)
 # A person at their last sighting. CLOCK is the scene's OBSERVED then, and MARGIN how far past a line they must go.
 WHO, KIND, SIGHTINGS, TIME, CLOCK, X, Y, MARGIN, AT_EDGE, SPEED_X, SPEED_Y = range(11)
 # Their box as it is when nothing cuts it short, and where and since when they have kept still.

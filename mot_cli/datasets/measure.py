@@ -59,8 +59,9 @@ def truths_for(
 
 
 def precision_on(detections: Table, truth: Truth) -> dict[str, float]:
-    """AP of one class's detections."""
-    numbers = sorted({*detections.rows[:, FRAME].tolist(), *truth.rows[:, FRAME].tolist()})
+    """AP of one class's detections, on the frames that the detector has looked at."""
+    skipped = () if detections.skipped is None else (detections.skipped.nonzero()[0] + detections.first).tolist()
+    numbers = sorted({*detections.rows[:, FRAME].tolist(), *truth.rows[:, FRAME].tolist()}.difference(skipped))
     return precision_of(detections, as_labels(Path(), {detections.classes[0]: truth}, detections.last, []), numbers)
 
 

@@ -86,13 +86,16 @@ def veiled(image: Image, classes: Sequence[str], *found: TrackRows) -> Image:
 def still(frame: Frame, tables: Sequence[Table], strict: bool = False) -> Image:
     """A frame's picture, in which what these tables have in it and in its neighbours is hidden.
 
-    All of it is hidden where none of them can be relied on for this frame or, if `strict`, has a class of people.
+    All of it is hidden where none of them can be relied on for this frame or, if `strict`, has a class of people
+    and a detected frame close by.
     """
     image, informed = frame.image(), not (tables or strict)
     for table in tables:
         reach = round(HOLD_SECONDS * (table.fps or ASSUMED_FPS))
-        image = veiled(image, table.classes, table.between(frame.number - reach, frame.number + reach).rows)
-        if table.first <= frame.number <= table.last and (finds_people(table.classes) or not strict):
+        near = table.between(frame.number - reach, frame.number + reach)
+        image = veiled(image, table.classes, near.rows)
+        thorough = finds_people(table.classes) and not (near.skipped is not None and near.skipped.all())
+        if table.first <= frame.number <= table.last and (thorough or not strict):
             informed |= table.basis is None or table.basis[frame.number - table.first] < Basis.UNRELIABLE
     return image if informed else _blurred(image)
 

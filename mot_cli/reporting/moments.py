@@ -191,7 +191,8 @@ def _compared(run: Run, prefix: str, hide: bool, context: Context) -> Iterator[t
     model = choice.fitted(None if clip.varied else table.size, context)
     original = frame_detector(model.original or model, classes, choice.options, REFERENCE, choice.settings)
     hidden, sure = _boxes_in(run, context) if hide else [], sure_score(original.detector)
-    for frame in frames_of(clip, spread(range(table.first, table.last + 1), SAMPLED_FRAMES)):
+    detected = ((~table.skips()).nonzero()[0] + table.first).tolist()
+    for frame in frames_of(clip, spread(detected, SAMPLED_FRAMES)):
         ours = only_classes(table.between(frame.number, frame.number), classes).as_detected(frame.number)
         theirs = original(frame)
         found, moment = compare(ours, theirs, sure), None

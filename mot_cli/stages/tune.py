@@ -56,9 +56,11 @@ class Case:
     def track(
         self, tracker: str, values: Mapping[str, object], motion: "Mapping[int, ArrayLike] | None" = None
     ) -> "Table":
+        from ..tracking.between import filled
         from ..tracking.replay import replay
 
-        return replay(registry.create_tracker(tracker, self.detections.fps or 0, **values), self.detections, motion)
+        created = registry.create_tracker(tracker, self.detections.fps or 0, **values)
+        return next(filled([replay(created, self.detections, motion)]))
 
 
 @dataclass(frozen=True)

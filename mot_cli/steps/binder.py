@@ -60,6 +60,7 @@ class BinderChoice:
 
             from ..core.arrays import CLASS, ID
             from ..core.table import side_by_side
+            from ..tracking.between import filled
             from ..tracking.replay import rebind
 
             opening = next(context.chunks(unbound))
@@ -82,7 +83,7 @@ class BinderChoice:
                         seen.update(rows[rows[:, CLASS] == kind, ID].tolist())
                     yield replace(part, rows=rows)
 
-            tracks = context.put_chunks(bound())
+            tracks = context.put_chunks(filled(bound(), rounds="model" in record))
             (bodies, parts), (body, part) = ids.values(), (opening.classes[kind] for kind in ids)
             summary = f"{len(bodies & parts)} of {len(bodies)} {body} ids have a {part}"
             return {"tracks": tracks, "paired": list(ids), "summary": summary}

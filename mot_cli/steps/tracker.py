@@ -83,12 +83,14 @@ class TrackerChoice:
 
         def compute() -> Result:
             from ..core.arrays import ID
+            from ..tracking.between import filled
             from ..tracking.offline import refine
 
-            tracks = alongside or context.put_chunks(self._replayed(record["detections"], clip, rounds, context))
+            replayed = filled(self._replayed(record["detections"], clip, rounds, context), rounds)
+            tracks = alongside or context.put_chunks(replayed)
             if self.offline:
                 refined = refine(context.table(tracks))
-                tracks = context.put_chunks([refined.rounded() if rounds else refined])
+                tracks = context.put_chunks(filled([refined.rounded() if rounds else refined], rounds))
             ids: set[float] = set()
             for chunk in context.chunks(tracks):
                 ids.update(chunk.rows[:, ID].tolist())

@@ -15,7 +15,10 @@ from .tracker import TRIAL_FRAMES, Tracker
 
 
 def replay(tracker: Tracker, table: Table, motion: Mapping[int, ArrayLike] | None = None) -> Table:
-    """The tracks that calling `update` on each frame gives. `motion` is by frame number."""
+    """The tracks that calling `update` on each frame gives. `motion` is by frame number.
+
+    Frames that the detector has skipped get no rows here or from `rebind`; `between.filled` adds them.
+    """
     return replace(table, rows=stack(_frames(tracker, table, motion or {})), embeddings=None)
 
 
@@ -29,13 +32,18 @@ def _frames(tracker: Tracker, table: Table, motion: Mapping[int, ArrayLike]) -> 
     number, upcoming = table.first, 0
     while number <= table.last:
         timestamp = vectors = None
+        if table.skipped is not None and table.skipped[number - table.first]:
+            tracker.skip(motion.get(number))
+            upcoming += number == busy[upcoming]
+            number += 1
+            continue
         if number == busy[upcoming]:
             part = slice(bounds[upcoming], bounds[upcoming + 1])
             seen, vectors = boxes[part], None if table.embeddings is None else table.embeddings[part]
             upcoming += 1
         else:
             seen = boxes[:0]
-            skipped = busy[upcoming] - 1 - number
+            skipped = busy[upcoming] - 1 - number if table.skipped is None else 0
             if skipped > 0 and tracker.idle and number - table.first >= TRIAL_FRAMES and tracker.time is not None:
                 number += skipped
                 timestamp = tracker.time + (skipped + 1) / tracker.fps
@@ -60,6 +68,8 @@ def rebind(binder: Binder, tracks: Table, detections: Table | None = None) -> Ta
     for start, stop in pairwise(bounds):
         number = int(frames[start])
         index = number - tracks.first
+        if tracks.skipped is not None and tracks.skipped[index]:
+            continue
         timestamp = index / binder.fps if tracks.timestamps is None else tracks.timestamps[index]
         own = None if vectors is None else vectors[slice(*detected.searchsorted([float(number), number + 1.0]))]
         try:

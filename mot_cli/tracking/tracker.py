@@ -19,6 +19,7 @@ from .tracks import ELAPSED, FPS, MOVED, SCENE_FIELDS, TRACK_COLUMNS, usable
 
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 _WIDTHS = BOX_CLASS, BOX_CLASS + 1
+_STILL = np.eye(3)
 _FORGOTTEN_AFTER = 60.0  # seconds
 # Callers load a tracker's kernels with an empty frame or two. More than these show a scene that really was empty,
 # whose first box may be a false alarm and must not be trusted at once, as those of a first frame are.
@@ -86,6 +87,7 @@ class Tracker(Clocked):
         self.embeddings: Floats | None = None
         """During `step`: one vector for each box, by detection index, if given."""
         self._empty_for = 0.0
+        self._skipped, self._skipped_motion = 0, _STILL
         self._trials_left = TRIAL_FRAMES + 1
         estimates = self.uses_motion and getattr(options, "camera_motion", False)
         self._estimator = MotionEstimator() if estimates else None
@@ -108,6 +110,12 @@ class Tracker(Clocked):
     def step(self, detections: TrackRows, elapsed: float) -> TrackRows:
         """This frame's tracks, from its sound detections (id -1, else as tracks) and the seconds since the last."""
         raise NotImplementedError
+
+    def skip(self, motion: ArrayLike | None = None) -> None:
+        """Pass a frame that the detector has not looked at. Its time and its motion go to the next `update`."""
+        self._skipped += 1
+        if motion is not None:
+            self._skipped_motion = np.vstack([as_affine(motion), _STILL[2]]) @ self._skipped_motion
 
     def update(
         self,
@@ -136,10 +144,14 @@ class Tracker(Clocked):
         if len(shape) != 2 or shape[1] not in _WIDTHS or shape[0] > MAX_BOXES_PER_FRAME:
             array = _no_boxes(array)
         if timestamp is None:
-            elapsed = self._period
+            elapsed = self._period * (self._skipped + 1)
             now = 0.0 if self.time is None else self.time + elapsed
         else:
             now, elapsed = self._read_clock(timestamp)
+        if self._skipped:
+            if self._skipped_motion is not _STILL:
+                motion = (_STILL[:2] if motion is None else as_affine(motion)) @ self._skipped_motion
+            self._skipped, self._skipped_motion = 0, _STILL
         if frame is not None or embeddings is not None or motion is not None:
             self._receive(array, frame, embeddings, motion)
         self.time = now
