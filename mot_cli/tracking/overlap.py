@@ -4,20 +4,20 @@ Every function takes C-ordered float64 rows whose first four columns are a box: 
 """
 
 import math
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ..core.arrays import X1, X2, Y1, Y2
-from ..core.compiled import inlined, kernel
+from ..core.compiled import inlined, intrinsic, kernel
 from ..core.errors import MotError
 from .internal import internal, internal_in_place, internal_inlined
+
+if TYPE_CHECKING:
+    from llvmlite import ir
+    from numba.core import types
+    from numba.core.base import BaseContext
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
@@ -78,7 +78,7 @@ def overlaps(a: Floats, b: Floats, least: float) -> tuple[Pairs, Floats]:
 @internal_in_place
 def _compare_all(a: Floats, b: Floats, pairs: Pairs) -> int:
     """Fill `pairs` as far as they fit, and count them all. A word's bits hold 64 comparisons, made without a branch."""
-    edges: Floats = _on_stack()  # type: ignore[call-arg]
+    edges: Floats = _on_stack()
     padded, last = (len(b) + _LANES - 1) // _LANES * _LANES, len(pairs) - 1
     for lane in range(_LANES if padded else 0):
         for edge in range(4):
@@ -95,7 +95,7 @@ def _compare_all(a: Floats, b: Floats, pairs: Pairs) -> int:
             while hits:
                 for _ in range(_BATCH):  # a loop that ends at the last hit is mispredicted for nearly every box
                     at = np.uint64(min(found, last))
-                    pairs[at, 0], pairs[at, 1] = i, first + trailing_zeros(hits)
+                    pairs[at, 0], pairs[at, 1] = i, first + _trailing_zeros(hits)
                     found += hits != 0
                     hits &= hits - 1
     return found
@@ -104,11 +104,22 @@ def _compare_all(a: Floats, b: Floats, pairs: Pairs) -> int:
 @intrinsic
 def _on_stack(_: object) -> tuple[object, object]:
     """Room for each edge of `_FEW` boxes, until the calling kernel returns. The heap is slow at this size."""
+    from numba.core import cgutils, types
 
-    def build(context: BaseContext, builder: object, *_: object) -> object:
+    def build(context: "BaseContext", builder: "ir.IRBuilder", *_: object) -> object:
         return cgutils.alloca_once(builder, context.get_data_type(types.float64), size=4 * _FEW)
 
     return types.CPointer(types.float64)(), build
+
+
+@intrinsic
+def _trailing_zeros(_: object, word: "types.Integer") -> tuple[object, object]:
+    from numba.core import cgutils
+
+    def build(_: object, builder: "ir.IRBuilder", __: object, arguments: "list[ir.Value]") -> object:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return word(word), build
 
 
 @internal_inlined

@@ -63,7 +63,7 @@ def test_a_saved_kernel_runs_without_the_compiler(tmp_path, monkeypatch):
     Path("ramp.py").write_text(
         "import sys, numpy as np\nfrom mot_cli.core.compiled import kernel\n"
         "@kernel\ndef ramp(count):\n    return np.arange(count)\n"
-        "print(ramp(3), 'numba.np.linalg' in sys.modules)\n"
+        "print(ramp(3), 'numba' in sys.modules)\n"
     )
     said = [subprocess.check_output([sys.executable, "ramp.py"], text=True) for _ in range(2)]
     assert said == ["[0 1 2] True\n", "[0 1 2] False\n"]

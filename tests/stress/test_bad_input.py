@@ -116,7 +116,7 @@ def test_kernels_run_on_a_full_disk_and_after_their_files_were_emptied():
     Path("own.py").write_text(KERNEL)
     run(100)
     run(1 << 30)
-    (index,) = Path("kept").rglob("*.nbi")
+    (index,) = Path("kept").rglob("own.twice.*")
     index.write_bytes(b"")
     run(1 << 30)
     assert index.stat().st_size
