@@ -67,6 +67,8 @@ class Request:
     target: str
     device_format: str | None = None
     trust: Trust = field(default_factory=Trust)
+    threads: int = MAX_DECODER_THREADS
+    """The most that may decode it."""
 
     def __repr__(self) -> str:
         return self.name
@@ -126,7 +128,7 @@ def arrivals(request: Request, again: bool = False) -> Iterator[Arrival | None]:
         if container.duration:
             raise Recording
         decoder, aspect = stream.codec_context, stream.sample_aspect_ratio
-        decoder.thread_type, decoder.thread_count = "AUTO", min(cores(), MAX_DECODER_THREADS)
+        decoder.thread_type, decoder.thread_count = "AUTO", min(cores(), request.threads)
         rates = frame_rate(container, stream), float(stream.guessed_rate or 0)
         fps, timed = next((rate for rate in rates if 0 < rate <= MAX_FPS), ASSUMED_FPS), not is_raw(container)
         held = min(time.monotonic() - start, PROBE_SECONDS)

@@ -46,6 +46,10 @@ class Stream:
         self.request, self.name, self._given_fps = request, request.name, fps
         self.stopped = False
         self.dropped = self.reconnections = 0
+        self.fault: str | None = None
+        """Why the last connection ended, until a picture comes again."""
+        self.delay = 0.0
+        """The seconds for which the last frame had waited to be taken."""
         self._packets: queue.SimpleQueue[Arrival] = queue.SimpleQueue()
         self._waiting: deque[LiveFrame] = deque(maxlen=MAX_WAITING_FRAMES)
         self._changed = threading.Condition()
@@ -80,18 +84,18 @@ class Stream:
         """Ends `frames`. It takes no lock, so a signal handler may call it."""
         self.stopped = True
 
-    def frames(self, room: threading.Semaphore, span: Span = WHOLE) -> Iterator[LiveFrame | None]:
+    def frames(self, room: threading.Semaphore | None = None, span: Span = WHOLE) -> Iterator[LiveFrame | None]:
         """The frames, and None while they are waited for. Each is chosen only once there is `room` for it.
 
         They are numbered from now on, and dropped ones leave gaps.
         """
         before, previous = None, span[0] - 1
         while not self.stopped and previous != span[1]:
-            if not room.acquire(timeout=POLL_SECONDS):
+            if room and not room.acquire(timeout=POLL_SECONDS):
                 continue
             if frame := self._take():
                 before = frame.number - 1 if before is None else before
-                frame.number -= before
+                frame.number, self.delay = frame.number - before, time.monotonic() - frame.ready
             if frame is None or frame.number < span[0]:
                 yield None
             elif span[1] and frame.number > span[1]:
@@ -123,6 +127,7 @@ class Stream:
             reason = self._connect()
             if self.stopped:
                 return
+            self.fault = str(reason)
             if self._pictured is None and isinstance(reason, Refused):
                 raise MotError(f"{self.name}: cannot be read: {reason}")
             if self._pictured != seen:  # said once for an outage, however many attempts it takes
@@ -173,6 +178,7 @@ class Stream:
                     say(f"{self.name}: back after {arrival.clock - (self._pictured or 0):.1f} s")
                 if own != size:
                     self._resized(own, size)
+                self.fault = self.fault if arrival.decoder is decoder else None
                 decoder, size, self._pictured = arrival.decoder, own, arrival.clock
                 self._offer(frame, arrival)
 
