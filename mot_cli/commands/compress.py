@@ -20,6 +20,7 @@ def command_for(name: str) -> click.Command:
     @click.option("--data", multiple=True, type=shared.PATH, help="Footage or images to learn from; may repeat.")
     @shared.run_options("frames")
     @click.option("--labels/--no-labels", default=None, help="Learn from and judge by the data's ground truth.")
+    @click.option("--teacher", multiple=True, metavar="MODEL", help="One more model to label the data; may repeat.")
     @click.option("--max-drop", type=float, help="Accuracy budget. [default: 0.03 agreement; with labels, 0.02 AP50]")
     @click.option("--target", metavar="NAME", help="Follow this target's INT8 rules.")
     @shared.stdin_option

@@ -16,8 +16,10 @@ BUDGET_WITH_LABELS, BUDGET_WITHOUT = 0.02, 0.03
 class HeldOutAccuracy:
     """Scores a model on each source's held-out frames: by their labels if they have them, else by agreement."""
 
-    def __init__(self, original: Model, data: Sequence[Footage], max_drop: float | None = None) -> None:
-        self.data = data
+    def __init__(
+        self, original: Model, data: Sequence[Footage], max_drop: float | None = None, by_committee: bool = False
+    ) -> None:
+        self.data, self._kind = data, "committee " if by_committee else ""
         self.labels = all(sample.labels is not None for footage in data for sample in footage.held_out)
         self.budget = max_drop if max_drop is not None else BUDGET_WITH_LABELS if self.labels else BUDGET_WITHOUT
         found = [detections(original, footage.held_out) for footage in data]
@@ -31,7 +33,8 @@ class HeldOutAccuracy:
             found = detections(model, footage.held_out)
             scores = {"agreement": average_precision(found, teacher)["AP50"], **self._scores(found, footage)}
             scores |= {f"original {name}": value for name, value in original.items()}
-            drops.append(original["AP50"] - scores["AP50"] if self.labels else 1 - scores["agreement"])
+            measure = f"{self._kind}AP50"
+            drops.append(original[measure] - scores[measure] if self.labels else 1 - scores["agreement"])
             sources[footage.name] = {name: round(value, 4) for name, value in scores.items()}
         return Verdict(round(max(drops), 4), self.budget, sources)
 
@@ -40,4 +43,4 @@ class HeldOutAccuracy:
             return {}
         labels = [sample.labels for sample in footage.held_out if sample.labels is not None]
         ignored = [sample.ignored for sample in footage.held_out if sample.ignored is not None]
-        return dict(average_precision(found, labels, ignored or None))
+        return {self._kind + name: value for name, value in average_precision(found, labels, ignored or None).items()}

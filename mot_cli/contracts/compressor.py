@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ..core.errors import MotError
 from ..core.model import Model
 from .plugin import Plugin
 
@@ -37,10 +38,10 @@ class Verdict:
     """A model's accuracy on held-out frames, against the original model's."""
 
     drop: float
-    """The loss on the worst source: of AP50 with labels, else of agreement."""
+    """The loss on the worst source: of AP50 with labels, of AP50 against the committee's, or else of agreement."""
     budget: float
     sources: Mapping[str, Mapping[str, float]]
-    """By source: `agreement`, and with labels `AP50` and `original AP50`."""
+    """By source: `agreement`, and with labels `AP50` and `original AP50`, or the same of `committee AP50`."""
 
     @property
     def ok(self) -> bool:
@@ -70,6 +71,16 @@ class Job:
     """Whether a result over the budget is an error. If not, as in a sweep, return the best that was found."""
     calls: "Mapping[str, Calls]" = field(default_factory=dict)
     """For a model of several graphs, by graph: its real inputs on the frames to learn from."""
+    by_committee: "list[Footage] | None" = None
+    """`data` with the committee's labels, if this stage or an earlier one asked for them. `judge` then uses those."""
+    teachers: tuple[Model, ...] = ()
+    """The models that `--teacher` added to the committee."""
+
+    def labelled(self) -> "list[Footage]":
+        """For a compressor that `needs_labels`: `data` with its ground truth, or else with the committee's labels."""
+        if not self.labels and self.by_committee is None:
+            raise MotError("this compressor asks for labels, so its needs_labels must be true")
+        return self.by_committee or self.data
 
 
 @dataclass(frozen=True)
@@ -101,6 +112,11 @@ class Compressor(Plugin, ABC):
     @property
     def trains(self) -> bool:
         """Whether it needs torch under these options. Without the `train` extra, the stage then fails at once."""
+        return False
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether it calls `job.labelled()`. Without `--labels`, a committee of teachers then labels the footage."""
         return False
 
     @property

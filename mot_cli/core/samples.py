@@ -22,6 +22,11 @@ class Sample:
     number: int = 0
     """Of the frame or image in its source, from 1."""
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        return self.image.shape[1], self.image.shape[0]
+
 
 @dataclass(frozen=True)
 class Footage:

@@ -1,6 +1,7 @@
 """`prune`, `quantize` and any other compressor: run it, measure what it did, and hold it to the budget."""
 
 import json
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ..core.records import Record, advance
 from ..core.spans import Frames
 from ..core.terminal import columns, summarise
 from ..steps import models
+from ..steps.committee import committee_for, find_teachers, last_labelled, load_labels
 from ..steps.stage import stage
 from ..steps.training_data import by_name, data_for, model_for
 from ..workspace import fingerprint
@@ -35,6 +37,7 @@ class CompressKeywords(TypedDict, total=False):
     data: Place | Sequence[Place] | None
     frames: Frames
     labels: bool | None
+    teacher: Place | Sequence[Place] | None
     max_drop: float | None
     target: str | None
     enforce: bool
@@ -76,6 +79,7 @@ def compress(
     data: DataInput | Sequence[DataInput] | None = None,
     frames: Frames = None,
     labels: bool | None = None,
+    teacher: ModelInput | Sequence[ModelInput] | None = None,
     max_drop: float | None = None,
     target: str | None = None,
     enforce: bool = True,
@@ -84,6 +88,7 @@ def compress(
 ) -> Record:
     """Run the compressor plugin `name`; further keywords are its options.
 
+    `teacher` adds models to the committee that labels the data.
     Without `enforce`, a loss over the budget is only reported.
     """
     context = context or Context()
@@ -96,6 +101,10 @@ def compress(
     labels = bool(context.setting("labels", labels, record))
     max_drop = context.setting("max_drop", max_drop, record)
     sources, described = data_for(data, frames, kept, labels, record, context)
+    if teacher and labels:
+        raise MotError("--labels takes the data's ground truth, so there is nothing for --teacher to label; give one")
+    teachers = find_teachers([teacher] if isinstance(teacher, str | os.PathLike) else teacher or (), kept, context)
+    by_committee = not labels and bool(compressor.needs_labels or teachers or last_labelled(before))
     rules = _rules(target)
     enforced = enforce and compressor.enforces_budget and (max_drop is not None or before.held_to_budget)
 
@@ -106,17 +115,29 @@ def compress(
         start = time.perf_counter()
         given_model = rewritten(before.as_float(), kept, [])
         compressor.check(given_model)
-        job = make_job(given_model, sources, labels, max_drop, context.seed, rules)
+        committee = committee_for(digest, teachers, kept, sources, described, context) if by_committee else None
+        job = make_job(
+            given_model,
+            sources,
+            labels,
+            max_drop,
+            context.seed,
+            rules,
+            committee=load_labels(committee, context) if committee else (),
+            needs_labels=compressor.needs_labels,
+        )
+        job = replace(job, teachers=tuple(models.load(each, context) for each in teachers))
         outcome = compressor.run(replace(job, enforced=enforce))
         verdict = job.judge(outcome.model)
         if enforced and not verdict.ok:
-            raise MotError(_over_budget(verdict, labels) + (outcome.advice and f". {outcome.advice}"))
+            raise MotError(_over_budget(verdict, labels or by_committee) + (outcome.advice and f". {outcome.advice}"))
         entry = {
             "stage": name,
             "parent": digest,
             "options": {key: Path(value).name if isinstance(value, Path) else value for key, value in values.items()},
             "seed": context.seed,
             "data": by_name(described),
+            **({"committee": committee} if committee else {}),
             **({"target": target} if target else {}),
             "input": str(outcome.model.preprocess),
             **models.measures(outcome.model),
@@ -140,6 +161,7 @@ def compress(
         "data": by_name(described),
         "fps": [source.location.fps for source in sources],
         "labels": [source.labels_digest() for source in sources],
+        "teachers": [*teachers, fingerprint.code("detector", models.STARTER)] if by_committee else None,
         "max_drop": max_drop,
         "enforce": enforce,
         "target": target,

@@ -1,6 +1,6 @@
 """One set of boxes for an image, from the votes of the members that looked at it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,24 +11,30 @@ from ...runtime.suppress import suppress
 from ...tracking.overlap import Floats, Indices, overlaps
 from .members import Member
 
-SAME_OBJECT = 0.55  # IoU
+SAME_OBJECT = 0.62  # IoU
 LEAST_FUSED = 0.04
 
 
 class Vote(NamedTuple):
     member: Member
+    mirrored: bool
     boxes: Boxes
 
 
 def fuse(votes: Sequence[Vote], size: Size) -> Boxes:
-    """Each object's mean box and mean score, best first."""
-    pooled = np.concatenate([np.empty((0, BOX_COLUMNS)), *(vote.boxes for vote in votes)])
+    """Each object's mean box and mean score, best first. A member counts as far as it can see objects of that size."""
+    weighted = [vote.boxes.copy() for vote in votes]
+    for boxes, vote in zip(weighted, votes, strict=True):
+        boxes[:, BOX_SCORE] *= vote.member.competence(boxes, size)
+    return merged(weighted, lambda boxes: np.sum([vote.member.competence(boxes, size) for vote in votes], axis=0))
+
+
+def merged(sets: Sequence[Boxes], say: Callable[[Boxes], Floats] | None = None) -> Boxes:
+    """The same for any sets of boxes. The sum of an object's scores is divided by the `say` of all, or their number."""
+    fused = pooled = np.concatenate([np.empty((0, BOX_COLUMNS)), *sets])
     if not len(pooled):
         return pooled
-    voter = np.repeat(np.arange(len(votes)), [len(vote.boxes) for vote in votes])
-    strength = pooled[:, BOX_SCORE] * np.concatenate([vote.member.competence(vote.boxes, size) for vote in votes])
-    fused = pooled.copy()
-    fused[:, BOX_SCORE] = strength
+    voter, strength = np.repeat(np.arange(len(sets)), list(map(len, sets))), pooled[:, BOX_SCORE]
     for _ in range(2):  # the second round gathers votes around means, and not around single boxes
         fused = suppress(fused, SAME_OBJECT, MAX_BOXES_PER_FRAME).astype(float)
         rows, objects = _supporters(pooled, voter, strength, fused)
@@ -36,7 +42,7 @@ def fuse(votes: Sequence[Vote], size: Size) -> Boxes:
         np.add.at(corners, objects, pooled[rows, :BOX_SCORE] * strength[rows, None])
         fused, sums, corners = fused[sums > 0], sums[sums > 0], corners[sums > 0]
         fused[:, :BOX_SCORE] = corners / sums[:, None]
-        fused[:, BOX_SCORE] = np.minimum(sums / sum(vote.member.competence(fused, size) for vote in votes), 1)
+        fused[:, BOX_SCORE] = np.minimum(sums / (say(fused) if say else len(sets)), 1)
     return suppress(fused[fused[:, BOX_SCORE] >= LEAST_FUSED], SAME_OBJECT, MAX_BOXES_PER_FRAME).astype(float)
 
 

@@ -27,11 +27,11 @@ MAX_ENLARGEMENT = 2.0
 LEAST_SCORE = 0.05
 OPERATIONS_PER_PIXEL = 3300  # what a light network spends on moving data, in multiply-accumulates of the same time
 OPERATIONS_PER_CASCADE_PIXEL = 10_000
-TOO_SMALL, LARGE_ENOUGH = 8, 32  # an object's size in the input's pixels
-SMALL_ENOUGH, TOO_LARGE = 0.5, 1.1  # and as a share of the input that the teacher was made for
+TOO_SMALL, LARGE_ENOUGH = 8, 56  # an object's size in the input's pixels
+SMALL_ENOUGH, TOO_LARGE = 0.5, 1.6  # and as a share of the input that the teacher was made for
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Member:
     """One teacher at one size."""
 
@@ -42,6 +42,10 @@ class Member:
     usual_side: int
     """The longer side of the teacher's own input."""
     tiles: int = 1
+
+    def __str__(self) -> str:
+        steps = self.model.preprocess
+        return f"{steps.width}x{steps.height}" + f" in {self.tiles**2} tiles" * (self.tiles > 1)
 
     def scale(self, size: Size) -> float:
         """How much it enlarges an image of this size."""

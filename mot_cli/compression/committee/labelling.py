@@ -1,0 +1,114 @@
+"""From a source and its teachers to labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...contracts import registry
+from ...core.arrays import BOX_CLASS, BOX_SCORE, Boxes, Image
+from ...core.classes import BODIES, plain_name
+from ...core.model import Model
+from ...core.samples import Sample
+from ...core.spans import Span
+from ...media.sources import Source, open_source
+from ...training.data import Data
+from ...training.footage import LABELLED_SIDE, MIN_FRAMES, check_enough, is_one_scene, split
+from . import choice, in_time
+from .background import CHANGED_LEVEL, Changes, is_fixed, usual_picture
+from .decision import LIFELIKE, decide, without_still
+from .fusion import Vote, fuse
+from .members import Looking, Member, members_of
+from .movers import find_movers, recognised, unexplained
+from .stored import ModelLabels
+from .voting import LIKELY, Voting, doubt
+
+# For one source, in multiply-accumulates, of which a recent core does about 1e11 a second.
+OPERATIONS = 4e12  # for the user's model and the starter
+EXTRA_OPERATIONS = 2.5e12  # for all other teachers
+SURVEY_OPERATIONS = MOVER_OPERATIONS = 5e11
+
+
+def label(data: Data, name: str, classes: Sequence[str], own: Sequence[Model], extra: Sequence[Model]) -> ModelLabels:
+    """`own` are the user's model and the starter, and `extra` the other teachers. Each knows some of the classes."""
+    source, teachers = open_source(data.location), [*own, *extra]
+    side = max(LABELLED_SIDE, min(2 * LABELLED_SIDE, max(own[0].preprocess.width, own[0].preprocess.height)))
+    if registry.load("detector", own[0].detector).own_size:
+        side = max(side, *source.size)
+    first = data.span[0]
+    opening = list(choice.read(source, range(first, first + min(MIN_FRAMES, source.length(data.span))), side))
+    check_enough(opening, name)
+    one_scene = bool(data.location.video or data.location.sequence) or is_one_scene(opening)
+    sizes = [opening[0].size] if one_scene else [(side, side)]
+    members = [members_of(number, teacher, classes, sizes) for number, teacher in enumerate(teachers)]
+    quick = _quickest([each[0] for each in members])
+    if one_scene:
+        numbers, step = _runs_of_frames(source, data.span, side, quick)
+    else:
+        numbers, step = choice.unrelated_images(source, data.span, side), 0
+    samples = list(choice.read(source, numbers, side))
+    check_enough(samples, name)
+
+    allowances = [OPERATIONS / len(own) for _ in own] + [EXTRA_OPERATIONS / len(extra) for _ in extra]
+    found = Voting(samples, members, allowances, name).run()
+    if one_scene:
+        labels, ignored, background = _in_a_scene(found, samples, step, source.fps, classes, quick)
+    else:
+        (labels, ignored), background = decide(found), None
+
+    samples = [replace(sample, labels=boxes) for sample, boxes in zip(samples, labels, strict=True)]
+    numbers = [sample.number for sample in samples]
+    learn, held_out = split(samples, one_scene, source.fps, _objects, name, classes)
+    parts = [sample.number for sample in learn], [sample.number for sample in held_out]
+    by_number = dict(zip(numbers, labels, strict=True)), dict(zip(numbers, ignored, strict=True))
+    return ModelLabels(tuple(classes), side, *by_number, *parts, one_scene, background)
+
+
+def _in_a_scene(
+    found: list[Boxes], samples: Sequence[Sample], step: int, fps: float, classes: Sequence[str], quick: list[Member]
+) -> tuple[list[Boxes], list[Boxes], Image | None]:
+    """The labels, the ignored boxes and the empty scene, with what time and the background add."""
+    runs = np.split(np.arange(len(samples)), 1 + np.flatnonzero(np.diff([each.number for each in samples]) != step))
+    if continuous := in_time.is_continuous([[found[at] for at in run] for run in runs], step / fps):
+        found = [boxes for run in runs for boxes in in_time.corrected([found[at] for at in run], step / fps)]
+    if not is_fixed(samples, [boxes[boxes[:, BOX_SCORE] >= LIKELY] for boxes in found]):
+        return *decide(found), None
+
+    found, still = without_still(found, samples)
+    labels, ignored = decide(found)
+    ignored = [np.concatenate(both) for both in zip(ignored, still, strict=True)]
+    people = [np.concatenate(both) for both in zip(labels, still, strict=True)]
+    background = usual_picture(samples, people)
+    body = next((kind for kind, name in enumerate(classes) if plain_name(name) in BODIES), None)
+    if body is not None and continuous:
+        changes = Changes.against(background, samples, CHANGED_LEVEL)
+        movers = find_movers(changes, runs, step / fps, body)
+        movers = unexplained(movers, [boxes[boxes[:, BOX_CLASS] == body] for boxes in people], changes)
+        for mover, sure in zip(movers, recognised(movers, samples, quick, MOVER_OPERATIONS), strict=True):
+            target = labels if sure else ignored
+            for at, box in zip(*mover, strict=True):
+                target[at] = np.vstack([target[at], box])
+    return labels, ignored, background
+
+
+def _quickest(members: Sequence[Member]) -> list[Member]:
+    """Those that can be asked about many frames: the quickest, and any other that fits in beside it."""
+    ordered = sorted(members, key=lambda member: member.operations)
+    totals = np.cumsum([member.operations for member in ordered])
+    return ordered[: max(1, np.count_nonzero(totals * choice.SURVEYED <= SURVEY_OPERATIONS))]
+
+
+def _runs_of_frames(source: Source, span: Span, side: int, quick: Sequence[Member]) -> tuple[list[int], int]:
+    def worth(sample: Sample) -> float:
+        """It grows with the objects, and with the doubt about them."""
+        boxes = fuse([Vote(each.member, False, each(sample, False)) for each in looking], sample.size)
+        sure = np.count_nonzero(boxes[:, BOX_SCORE] >= LIFELIKE)
+        return float(sure and np.sqrt(sure) + 2 * np.sqrt(doubt(boxes)))
+
+    looking = list(map(Looking, quick))
+    looks = int(1.5 * SURVEY_OPERATIONS / sum(member.operations for member in quick))
+    return choice.runs_of_frames(source, span, side, worth, looks)
+
+
+def _objects(samples: Sequence[Sample]) -> int:
+    return sum(np.count_nonzero(each.labels[:, BOX_SCORE] >= LIKELY) for each in samples if each.labels is not None)

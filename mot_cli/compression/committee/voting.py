@@ -1,0 +1,82 @@
+"""Shares a fixed amount of work among the teachers, their sizes and the images."""
+
+from collections.abc import Sequence
+
+from ...core.arrays import BOX_SCORE, Boxes
+from ...core.samples import Sample, spread
+from ...core.terminal import progress
+from ...core.threads import in_order
+from .fusion import Vote, fuse
+from .members import Looking, Member
+
+FEWEST_LOOKS = 8  # that a teacher gets, however slow it is
+TRIAL_IMAGES = 6
+TRIAL_SHARE = 0.2  # of a teacher's work, at most, goes into finding out how large the objects are
+LIKELY = 0.25  # a fused score
+USEFUL = 0.75  # of the competence of a teacher's best member
+
+
+class Voting:
+    """`teachers` holds each one's members, its own size first, and `allowances` the operations that each may spend."""
+
+    def __init__(
+        self, samples: Sequence[Sample], teachers: Sequence[Sequence[Member]], allowances: Sequence[float], name: str
+    ) -> None:
+        self.samples, self.teachers, self.left, self.name = samples, teachers, list(allowances), name
+        self.votes: list[list[Vote]] = [[] for _ in samples]
+
+    def run(self) -> list[Boxes]:
+        """Each image's fused boxes."""
+        for first, *_ in self.teachers:
+            affordable = int(self.left[first.teacher] * (1 - TRIAL_SHARE) / first.operations)
+            self._ask(first, spread(range(len(self.samples)), max(FEWEST_LOOKS, affordable)), 0)
+        by_doubt = self._by_doubt(self._fused())
+        tried = spread(by_doubt[: max(TRIAL_IMAGES, len(by_doubt) // 2)], TRIAL_IMAGES)
+        for members in self.teachers:
+            most = TRIAL_SHARE * self.left[members[0].teacher] / len(tried)
+            if larger := [member for member in members if members[0].operations < member.operations <= most]:
+                self._ask(larger[-1], tried, 0)
+        fused = self._fused()
+        by_doubt = self._by_doubt(fused)
+        for members in self.teachers:
+            useful = self._useful(members, [(fused[at], self.samples[at]) for at in tried])
+            for turn in range(2):
+                for member in useful:
+                    affordable = int(max(0, self.left[member.teacher]) / member.operations)
+                    self._ask(member, sorted(by_doubt[:affordable]), members.index(member) + turn)
+        return self._fused()
+
+    def _ask(self, member: Member, images: Sequence[int], turn: int) -> None:
+        """Neighbours in time are mirrored in turn, so that a single pass gives a track both views."""
+        asked = [(at, bool((at + turn) % 2)) for at in images]
+        asked = [(at, side) for at, side in asked if (member, side) not in [vote[:2] for vote in self.votes[at]]]
+        if not asked:
+            return
+        looking = Looking(member)
+        with progress(f"labelling {self.name}, teacher {member.teacher + 1} at {member}", len(asked)) as advance:
+            for (at, mirrored), boxes in in_order(lambda each: looking(self.samples[each[0]], each[1]), asked):
+                self.votes[at].append(Vote(member, mirrored, boxes))
+                advance()
+        self.left[member.teacher] -= member.operations * len(asked)
+
+    def _fused(self) -> list[Boxes]:
+        return [fuse(votes, sample.size) for votes, sample in zip(self.votes, self.samples, strict=True)]
+
+    @staticmethod
+    def _by_doubt(fused: Sequence[Boxes]) -> list[int]:
+        """The images, first those where another look can change most."""
+        return sorted(range(len(fused)), key=lambda at: -doubt(fused[at]))
+
+    @staticmethod
+    def _useful(members: Sequence[Member], seen: Sequence[tuple[Boxes, Sample]]) -> list[Member]:
+        """The members that suit the size of these objects, first those that see most for their cost."""
+        likely = [(boxes[boxes[:, BOX_SCORE] >= LIKELY], sample.size) for boxes, sample in seen]
+        worth = {member: sum(member.competence(*each).sum() for each in likely) for member in members}
+        useful = [member for member in members if worth[member] >= USEFUL * max(worth.values())]
+        return sorted(useful, key=lambda member: -(worth[member] + 1e-6) / member.operations**0.1)
+
+
+def doubt(boxes: Boxes) -> float:
+    """How much there is to settle in an image: most for many boxes of middling scores."""
+    scores = boxes[:, BOX_SCORE]
+    return float((scores**2 * (1 - scores)).sum())
