@@ -1,17 +1,24 @@
-"""Frames to input tensors. Video is scaled plane by plane first, so colours are converted at the input's size only."""
+"""Frames to input tensors. Video's planes are scaled first, so colours are converted at the input's size only."""
 
 from dataclasses import replace
-from functools import cache
+from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Tensor
-from ..core.compiled import kernel
+from ..core.compiled import intrinsic, kernel
 from ..core.model import Preprocess
 from ..core.preprocess import Placement, fit_image, place, to_tensor
-from .frames import Frame, Size, scaled
+from .frames import Frame, Planes, scaled
+
+if TYPE_CHECKING:
+    from llvmlite import ir
+    from numba.core import types
+    from numba.core.base import BaseContext
+
+_WHOLE = 256  # the sum of two neighbours' weights
+_MEAN, _GAIN = 4, 5  # they follow a channel's factors
 
 
 class Feeder:
@@ -19,30 +26,34 @@ class Feeder:
 
     def __init__(self, steps: Preprocess) -> None:
         self.steps = steps
-        self.mean = np.array(steps.mean, np.float32)
-        self.gain = np.reciprocal(np.array(steps.std, np.float32))
-        self.at: Placement | None = None
-        self.sizes: tuple[Size, Size | None] | None = None
+        self._form: object = None
 
     def __call__(self, frame: Frame) -> tuple[Tensor, Placement]:
         planes = frame.planes()
         if planes is None:
             image, at = fit_image(scaled(frame.image(), frame.shape), self.steps)
             return to_tensor(image, self.steps), replace(at, source=frame.size) if frame.shape else at
-        if self.at is None or self.sizes != (frame.size, frame.shape):
-            self.sizes = frame.size, frame.shape
-            self.at = replace(place(*frame.shape or frame.size, self.steps), source=frame.size)
-            blank = np.full((self.steps.height, self.steps.width, 3), self.steps.padding, np.uint8)
-            self.tensor = to_tensor(blank, self.steps)
-            self.scaled = np.empty((3, self.at.height, self.at.width), np.uint8)
-        for plane, small in zip(planes.arrays, self.scaled, strict=True):
-            cv2.resize(plane, (self.at.width, self.at.height), small)
-        matrix = _colour_matrix(planes.luma, planes.full_range, self.steps.channels)
-        _convert(self.scaled, matrix, self.mean, self.gain, self.tensor[0], self.at.left, self.at.top)
+        arrays = [array if array.strides[1] == 1 else array.copy() for array in planes.arrays]
+        form = frame.size, frame.shape, planes.luma, planes.full_range, [array.shape for array in arrays]
+        if form != self._form:
+            self._prepare(frame, planes)
+            self._form = form
+        found = tuple([(array.ctypes.data, array.strides[0], array.shape[1]) for array in arrays])
+        _fill(found, self._down, self._across, self._colours, self._scratch, self.tensor, self.at.left, self.at.top)
         return self.tensor, self.at
 
+    def _prepare(self, frame: Frame, planes: Planes) -> None:
+        steps = self.steps
+        self.at = at = replace(place(*frame.shape or frame.size, steps), source=frame.size)
+        self.tensor = to_tensor(np.full((steps.height, steps.width, 3), steps.padding, np.uint8), steps)
+        self._down = np.array([_taps(array.shape[0], at.height) for array in planes.arrays])
+        self._across = np.array([_taps(array.shape[1], at.width) for array in planes.arrays])
+        matrix = _colour_matrix(planes.luma, planes.full_range, steps.channels)
+        self._colours = np.column_stack([matrix, steps.mean, 1 / np.array(steps.std)]).astype(np.float32, "C")
+        blended = np.zeros(max(array.shape[1] for array in planes.arrays) + 1, np.uint16)
+        self._scratch = blended, np.empty(at.width, np.uint32), np.empty((3, at.width), np.float32)
 
-@cache
+
 def _colour_matrix(luma: tuple[float, float], full_range: bool, channels: str) -> NDArray[np.float32]:
     """For each output channel, the factors of Y, Cb and Cr, and a constant (ITU-R BT.601 and BT.709)."""
     red, blue = luma
@@ -55,24 +66,65 @@ def _colour_matrix(luma: tuple[float, float], full_range: bool, channels: str) -
     return np.ascontiguousarray(matrix if channels == "rgb" else matrix[::-1], np.float32)
 
 
-@kernel(fastmath=True)
-def _convert(
-    planes: NDArray[np.uint8],
-    matrix: NDArray[np.float32],
-    mean: NDArray[np.float32],
-    gain: NDArray[np.float32],
+def _taps(source: int, length: int) -> NDArray[np.uint32]:
+    """For each place along a scaled side: the first of the two samples that it lies between, and the second's weight.
+
+    Pixels' centres are aligned, as in OpenCV's bilinear scaling.
+    """
+    places = ((np.arange(length) + 0.5) * (source / length) - 0.5).clip(0, source - 1)
+    return np.array([places // 1, np.rint(places % 1 * _WHOLE)], np.uint32)
+
+
+@intrinsic
+def _pointer(_: object, address: "types.Integer", like: "types.NumberClass") -> tuple[object, object]:
+    """Given addresses, one version of a kernel serves rows of any padding, and knows that they are dense."""
+    from numba.core import types
+
+    pointer = types.CPointer(like.instance_type)
+
+    def build(context: "BaseContext", builder: "ir.IRBuilder", _: object, arguments: "list[ir.Value]") -> object:
+        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+
+    return pointer(address, like), build
+
+
+@kernel(fastmath=True, _nrt=False)
+def _fill(
+    planes: tuple[tuple[int, int, int], ...],
+    down: NDArray[np.uint32],
+    across: NDArray[np.uint32],
+    colours: NDArray[np.float32],
+    scratch: tuple[NDArray[np.uint16], NDArray[np.uint32], NDArray[np.float32]],
     tensor: NDArray[np.float32],
     left: int,
     top: int,
 ) -> None:
-    _, height, width = planes.shape
-    black, white = np.float32(0), np.float32(255)
-    for channel in range(3):
-        of_y, of_cb, of_cr, constant = matrix[channel]
-        shift, scale = mean[channel], gain[channel]
-        for row in range(height):
-            y, cb, cr = planes[0, row], planes[1, row], planes[2, row]
-            out = tensor[channel, top + row, left : left + width]
+    """Scale, convert and normalise, row by row. A plane is its address, the step to its next row, and its width."""
+    blended, pairs, scaled_rows = scratch
+    width, black, white = across.shape[2], np.float32(0), np.float32(255)
+    for row in range(down.shape[2]):
+        for plane in range(3):
+            address, step, samples = planes[plane]
+            lower = np.uint16(down[plane, 1, row])
+            above = address + np.int64(down[plane, 0, row]) * step
+            upper_row, lower_row = _pointer(above, np.uint8), _pointer(above + step * (lower > 0), np.uint8)
+            for x in range(samples):
+                blended[x] = upper_row[x] * np.uint16(_WHOLE - lower) + lower_row[x] * lower
+            for x in range(width):  # one load fetches both neighbours
+                pairs[x] = _pointer(np.int64(blended.ctypes.data) + 2 * np.int64(across[plane, 0, x]), np.uint32)[0]
             for x in range(width):
-                value = of_y * np.float32(y[x]) + of_cb * np.float32(cb[x]) + of_cr * np.float32(cr[x]) + constant
-                out[x] = (min(max(value, black), white) - shift) * scale
+                second = np.int32(across[plane, 1, x])
+                total = (pairs[x] & 0xFFFF) * (_WHOLE - second) + (pairs[x] >> 16) * second
+                scaled_rows[plane, x] = np.float32(np.int32(total)) * np.float32(1 / _WHOLE**2)
+        y, cb, cr = scaled_rows[0], scaled_rows[1], scaled_rows[2]
+        for channel in range(3):
+            of_y, of_cb, of_cr, constant = (
+                colours[channel, 0],
+                colours[channel, 1],
+                colours[channel, 2],
+                colours[channel, 3],
+            )
+            mean, gain, out = colours[channel, _MEAN], colours[channel, _GAIN], tensor[0, channel, top + row, left:]
+            for x in range(width):
+                value = of_y * y[x] + of_cb * cb[x] + of_cr * cr[x] + constant
+                out[x] = (min(max(value, black), white) - mean) * gain

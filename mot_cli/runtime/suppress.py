@@ -16,22 +16,33 @@ def suppress(boxes: Boxes, iou: float, limit: int, nested: bool = False) -> Boxe
     Boxes that are empty or not finite are dropped. The time is at most proportional to `len(boxes) * limit`.
     """
     boxes = np.ascontiguousarray(boxes, np.float32)
-    # INT8 scores often tie, and which of those boxes stays must not depend on the processor or on the threshold.
-    # So the row goes under the score's bits: on many boxes, a stable sort takes six times as long.
-    order = np.sort(-boxes[:, BOX_SCORE].view(np.int32).astype(np.int64) << 32 | np.arange(len(boxes))) & 0xFFFFFFFF
+    order = np.empty(len(boxes), np.int64)
+    _fill_keys(boxes, order)
+    order.sort()
     kept = np.empty((BOX_CLASS + 1, min(limit, len(order))), np.float32)
-    return boxes.take(order[: _keep_best(boxes, order, np.float32(iou), nested, kept)], axis=0)
+    return boxes.take(order[: _keep_best(boxes, order, float(iou), nested, kept)], axis=0)
 
 
-@kernel
-def _keep_best(boxes: np.ndarray, order: np.ndarray, iou: np.float32, nested: bool, kept: np.ndarray) -> int:
-    """Move the survivors to the front of `order` and count them. `kept` is by column, so the inner loop vectorises."""
+@kernel(_nrt=False, nogil=False)
+def _fill_keys(boxes: np.ndarray, keys: np.ndarray) -> None:
+    """INT8 scores often tie, and which of those boxes stays must not depend on the processor or on the threshold.
+
+    So the row goes under the score's bits: on many boxes, a stable sort takes six times as long.
+    """
+    for row in range(len(boxes)):
+        keys[row] = -np.int64(np.float32(boxes[row, BOX_SCORE]).view(np.int32)) << 32 | row
+
+
+@kernel(_nrt=False)
+def _keep_best(boxes: np.ndarray, order: np.ndarray, most: float, nested: bool, kept: np.ndarray) -> int:
+    """Replace the first keys by the survivors' rows, and count them. `kept` is by column, so its loop vectorises."""
+    iou = np.float32(most)
     count = 0
     zero = np.float32(0)
     for rank in range(len(order)):
         if count == kept.shape[1]:
             break
-        row = order[rank]
+        row = order[rank] & 0xFFFFFFFF
         x1, y1, x2, y2, kind = boxes[row, X1], boxes[row, Y1], boxes[row, X2], boxes[row, Y2], boxes[row, BOX_CLASS]
         if not (-_FARTHEST < x1 < x2 < _FARTHEST and -_FARTHEST < y1 < y2 < _FARTHEST and boxes[row, BOX_SCORE] >= 0):
             continue

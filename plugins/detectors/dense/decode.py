@@ -14,8 +14,9 @@ from .head import CENTRE_X, CENTRE_Y, CODINGS, HEIGHT, MAX_EXPONENT, SCORINGS, S
 
 OFFSET, YOLOV3, YOLOV5, DISTANCE, CORNERS, CENTRE = range(len(CODINGS))
 SIGMOID, SOFTMAX, PROBABILITY = range(len(SCORINGS))
-_PRIOR = X1  # where a candidate keeps its prior's number until it has a box; float32 counts exactly to 16 million
+_PRIOR, _LEVEL = X1, Y1  # where a candidate keeps these until it has a box; float32 counts exactly to 16 million
 _TINY = 1e-12
+Levels = tuple[np.ndarray, ...]
 
 
 class Decoder:
@@ -25,33 +26,56 @@ class Decoder:
         self.iou = iou
         self.scoring = SCORINGS.index(head.scoring), len(model.classes), head.objectness
         self.coding = CODINGS.index(head.coding), head.bins, float(head.variances[0]), float(head.variances[1])
-        self.priors: list[np.ndarray] = []
+        self.priors: tuple[np.ndarray, ...] = ()
+        self.room = 0
 
     def __call__(self, maps: Sequence[Tensor], min_score: float, limit: int) -> Boxes:
-        levels = list(self.head.levels([np.ascontiguousarray(values, np.float32) for values in maps]))
+        """All levels go through each kernel in one call: beside a small model, the calls cost more than their work."""
+        whole, step = tuple([np.ascontiguousarray(values, np.float32) for values in maps]), 2 + self.head.objectness
+        if len({values.flags.writeable for values in whole}) > 1:  # kernels loop over arrays of one type only
+            whole = tuple([values.copy() for values in whole])
+        placings, gates, classes = whole[::step], whole[1::step], whole[step - 1 :: step]
         if not self.priors:
-            self.priors = self.head.priors([box.shape[2:] for box, _, _ in levels], *self.size)
+            priors = tuple(self.head.priors([box.shape[2:] for box in placings], *self.size))
+            self.room, self.priors = sum(map(len, priors)), priors
+        if len(whole) != step * len(self.priors):
+            raise ValueError("the maps are not this model's")
         least = min(max(max(min_score, 0) ** (1 / self.head.power), _TINY), 1 - _TINY)
-        room = sum(map(len, self.priors))
+        room, most = self.room, limit * CANDIDATES_PER_BOX
         while True:  # twice at most
             found = np.empty((room, BOX_CLASS + 1), np.float32)
-            ends = [0]
-            for (_, objectness, classes), priors in zip(levels, self.priors, strict=True):
-                gate = classes if objectness is None else objectness
-                ends.append(_find(classes, gate, len(priors), least, found, ends[-1], *self.scoring))
-            if ends[-1] <= room:
+            if (count := _find_all(classes, gates, self.priors, least, found, *self.scoring)) <= room:
                 break
-            room = ends[-1]
-        found, most = found[: ends[-1]], limit * CANDIDATES_PER_BOX
-        if len(found) > most:
-            best = np.sort(np.argpartition(-found[:, BOX_SCORE], most)[:most])
-            found, ends = found.take(best, axis=0), best.searchsorted(ends).tolist()
-        for (box, _, _), priors, first, end in zip(levels, self.priors, ends, ends[1:], strict=False):
-            _place(box, priors, found, first, end, *self.coding)
+            room = count
+        found = found[:count]
+        if count > most:
+            found = found.take(np.sort(np.argpartition(-found[:, BOX_SCORE], most)[:most]), axis=0)
+        _place_all(placings, self.priors, found, *self.coding)
         boxes = suppress(found, self.iou, limit)
         if self.head.power != 1:
             boxes[:, BOX_SCORE] **= self.head.power
         return boxes
+
+
+@kernel(_nrt=False)
+def _find_all(
+    classes: Levels,
+    objectness: Levels,
+    priors: Levels,
+    least: float,
+    found: np.ndarray,
+    scoring: int,
+    class_count: int,
+    has_objectness: bool,
+) -> int:
+    """Put the candidates into `found`, level by level. Their count goes on rising when it is full."""
+    count = 0
+    for level in range(len(priors)):
+        first, maps = count, (classes[level], objectness[level])
+        count = _find(*maps, len(priors[level]), least, found, count, scoring, class_count, has_objectness)
+        for row in range(first, min(count, len(found))):
+            found[row, _LEVEL] = level
+    return count
 
 
 @kernel
@@ -66,7 +90,7 @@ def _find(
     class_count: int,
     has_objectness: bool,
 ) -> int:
-    """Append one level's candidates to `found`. Returns the new count, which goes on rising when `found` is full."""
+    """Append one level's candidates to `found`. Returns the new count."""
     rows, columns = classes.shape[2], classes.shape[3]
     anchors = priors // (rows * columns)
     if anchors * rows * columns != priors or classes.shape[1] < anchors * class_count:
@@ -104,6 +128,18 @@ def _find(
 @kernel
 def _chance(value: float, scoring: int) -> float:
     return min(value, 1.0) if scoring == PROBABILITY else 1 / (1 + math.exp(-value))
+
+
+@kernel(_nrt=False, nogil=False)
+def _place_all(
+    boxes: Levels, priors: Levels, found: np.ndarray, coding: int, bins: int, shift_factor: float, growth_factor: float
+) -> None:
+    end = 0
+    for level in range(len(priors)):
+        first = end
+        while end < len(found) and found[end, _LEVEL] == level:
+            end += 1
+        _place(boxes[level], priors[level], found, first, end, coding, bins, shift_factor, growth_factor)
 
 
 @kernel
