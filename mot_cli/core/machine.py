@@ -2,9 +2,10 @@
 
 import os
 import platform
+import re
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import EntryPoint, PackageNotFoundError, entry_points, version
+from importlib.metadata import Distribution, EntryPoint, PackageNotFoundError, distributions, version
 from pathlib import Path
 
 _share: int | None = None
@@ -38,9 +39,17 @@ def processor() -> str:
 @cache
 def plugin_entries() -> list[EntryPoint]:
     """The entry points of all of mot's groups, by name. Finding them reads every package, so it is done once."""
-    found = entry_points()
-    ours = [entry for group in found.groups if group.startswith("mot.") for entry in found.select(group=group)]
+    ours: list[EntryPoint] = []
+    seen = set()
+    for package in distributions():
+        if "[mot." in (package.read_text("entry_points.txt") or "") and (name := _name_of(package)) not in seen:
+            seen.add(name)  # of two copies on the path, the first is the one that is imported
+            ours += [entry for entry in package.entry_points if entry.group.startswith("mot.")]
     return sorted(ours, key=lambda entry: entry.name)
+
+
+def _name_of(package: Distribution) -> str:
+    return re.sub(r"[-_.]+", "_", package.name or "").lower()
 
 
 @cache

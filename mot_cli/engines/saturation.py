@@ -16,6 +16,7 @@ LARGEST_INPUT, LARGEST_WEIGHT = 255, 127
 @cache
 def openvino_saturates() -> bool:
     """Run the worst case, since the processor's flags don't say which kernels the library will choose."""
+    core = openvino_core()
     import openvino
     from openvino import opset13 as ops
 
@@ -26,7 +27,5 @@ def openvino_saturates() -> bool:
     levels = ops.constant(np.full((CHANNELS, CHANNELS, 1, 1), LARGEST_WEIGHT, np.int8))
     weights = ops.multiply(ops.convert(levels, np.float32), np.float32(1 / LARGEST_WEIGHT))
     model = openvino.Model([ops.convolution(rounded, weights, [1, 1], [0, 0], [0, 0], [1, 1])], [source])
-    compiled = openvino_core().compile_model(
-        model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-    )
+    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1})
     return not np.allclose(compiled(image)[0], CHANNELS * LARGEST_INPUT, rtol=0.01)

@@ -1,7 +1,8 @@
 """What a step's result depends on besides its inputs: code, options and, for timings, the machine."""
 
 import inspect
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.util import find_spec
 from itertools import accumulate
@@ -20,8 +21,17 @@ def source_digest(place: Path) -> str:
     """Of one file, or of every source and template file below a folder."""
     if place.is_file():
         return digest_file(place)
-    files = [path for path in sorted(place.rglob("*")) if "__pycache__" not in path.parts and path.is_file()]
-    return digest_of("".join(f"{path.relative_to(place)} {digest_file(path)}\n" for path in files).encode())
+    return digest_of("".join(_listing(str(place), "")).encode())
+
+
+def _listing(folder: str, prefix: str) -> Iterator[str]:
+    """Every command reads some 600 files here, which takes much longer through pathlib."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.is_file():
+            with open(entry, "rb", buffering=0) as stream:  # noqa: PTH123
+                yield f"{prefix}{entry.name} {digest_of(stream.read())}\n"
+        elif entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
+            yield from _listing(entry.path, f"{prefix}{entry.name}/")
 
 
 def code(kind: str, name: str) -> str:

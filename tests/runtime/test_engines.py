@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -65,3 +67,11 @@ def test_openvino_reports_no_usage():
     from openvino_telemetry import Telemetry
 
     assert Telemetry.opted_out_by_env()
+
+
+def test_openvino_starts_without_its_converter_which_still_comes_when_it_is_used():
+    code = (
+        "import sys; from mot_cli.engines.openvino_core import openvino_core; openvino_core(); import openvino;"
+        "print('openvino_telemetry' in sys.modules, openvino.convert_model.__name__)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False convert_model\n"
