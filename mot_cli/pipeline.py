@@ -158,7 +158,8 @@ class Pipeline:
 
     def _start(self, first: Picture) -> runtime.Pipeline:
         with self._context.cache.in_use():
-            loop = self._choice.pipeline(first, self.fps, False, self._context)
+            timed = self._rate_known or first.timestamp is not None
+            loop = self._choice.pipeline(first, self.fps, False, self._context, self._outputs.hides_faces, timed)
         loop.rate_after = None if self._rate_known else 2
         self._sinks = Sinks(self._outputs, self.classes, self.fps, "pipeline", loop.paired)
         loop.counter = self._sinks.counting

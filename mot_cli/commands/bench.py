@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from ..core.detection_settings import SHIPPED
+from ..core.detection_settings import OF_THE_INPUT
 from ..stages.bench import bench
 from ..workspace.context import Context
 from . import piping, shared
@@ -15,7 +15,7 @@ from . import piping, shared
 @click.option("--frames", metavar="FIRST:LAST", help="Frames to time. [default: the first 200]")
 @click.option("--tracker", metavar="NAME", help="The tracker to time.")
 @click.option("--engine", metavar="NAME", help="Time only this engine.")
-@shared.detection_options(SHIPPED)
+@shared.detection_options(OF_THE_INPUT)
 @shared.stdin_option
 @shared.with_context
 def command(context: Context, no_stdin: bool, **flags: Any) -> None:

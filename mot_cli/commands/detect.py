@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from ..core.detection_settings import OF_A_FRAME
 from ..stages.detect import detect
 from ..workspace.context import Context
 from . import piping, shared
@@ -12,7 +13,7 @@ from . import piping, shared
 @shared.model_option
 @shared.classes_option
 @shared.run_options("frames", "fps")
-@shared.detection_options()
+@shared.detection_options(OF_A_FRAME)
 @shared.corrupt_option
 @shared.run_options("output")
 @click.option("--crops", type=shared.PATH, metavar="DIR", help="Save each confident box as a picture, with an index.")

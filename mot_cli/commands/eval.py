@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from ..core.detection_settings import SHIPPED
+from ..core.detection_settings import OF_THE_INPUT
 from ..stages.evaluate import ENGINES, evaluate_batch
 from ..workspace.context import Context
 from . import piping, shared
@@ -24,7 +24,7 @@ from . import piping, shared
 @click.option("--data", multiple=True, type=shared.PATH, help="Score the model on this labelled data; may repeat.")
 @shared.classes_option
 @shared.run_options("frames")
-@shared.detection_options(SHIPPED)
+@shared.detection_options(OF_THE_INPUT)
 @click.option("--min-height", type=click.FloatRange(0), default=0, metavar="PIXELS", help="Ignore smaller objects.")
 @shared.corrupt_option
 @shared.stdin_option

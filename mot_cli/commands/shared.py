@@ -70,7 +70,7 @@ def detection_options(names: Iterable[str] = SETTINGS) -> Callable[[F], F]:
     def add(function: F) -> F:
         for field in reversed([SETTINGS[name] for name in names]):
             kind = {"is_flag": True} if field.kind is bool else {"type": field.kind}
-            metavar = {int: "N", float: "X", str: "NAME"}.get(field.kind)
+            metavar = field.metavar or {int: "N", float: "X", str: "NAME"}.get(field.kind)
             click.option("--" + field.name.replace("_", "-"), default=None, metavar=metavar, help=field.help, **kind)(
                 function
             )

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -52,12 +52,20 @@ class Option:
     low: float | None = None
     high: float | None = None
     search: tuple[float, float] | None = None
+    parse: Callable[[object], Value] | None = None
+    """For a value that its type alone does not describe. It raises a ValueError that says what is wanted."""
+    metavar: str | None = None
 
     def convert(self, value: object, owner: str) -> Value:
         """Check a value from TOML or Python, or parse one from a flag or variable."""
         if value is None and self.default is None:
             return None
         where = f"{owner}: {self.name}"
+        if self.parse:
+            try:
+                return self.parse(value)
+            except ValueError as wanted:
+                raise MotError(f"{where} must be {wanted}, not {value!r}") from None
         try:
             result = self._parse(value)
         except (ValueError, TypeError, KeyError, OverflowError):

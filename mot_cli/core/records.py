@@ -11,7 +11,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeAlias, TypedDict, cast, get_args, get_origin, is_typeddict
 
-from .detection_settings import DetectionKeywords
+from .detection_settings import TrackingKeywords
 from .errors import MotError
 from .options import Value
 from .terminal import say
@@ -34,6 +34,7 @@ class Live(TypedDict):
 
     size: Sequence[int]  # the picture's width and height
     frames: int
+    detected: int
     dropped: int
     reconnections: int
     seconds: float
@@ -48,7 +49,7 @@ class Counted(TypedDict):
     seconds: float
 
 
-class Record(DetectionKeywords, total=False):
+class Record(TrackingKeywords, total=False):
     """What a stage gives, and the next one takes. A field that does not apply is absent. `advance` changes it."""
 
     version: int  # of this format
@@ -78,6 +79,7 @@ class Record(DetectionKeywords, total=False):
     detections: str
     detection_files: list[str]  # the files that they were read from
     lowest_score: float  # weaker boxes were not kept
+    skipped_frames: int  # how many the detector left out
     mixed_sizes: bool  # the pictures differ in size
     tracks: str
     unbound: str  # the tracks before binding
@@ -131,10 +133,11 @@ _OF_A_SOURCE = (
     "camera",
 )
 _OF_TRACKS = ("unbound", "metrics", "counts", "counted", "sweep")
+_OF_DETECTIONS = ("lowest_score", "skipped_frames", "mixed_sizes", "tracks", *_OF_TRACKS)
 _OUTDATES = {
-    "model": ("detections", "lowest_score", "mixed_sizes", "tracks", *_OF_TRACKS, "bundle"),
-    "source": (*_OF_A_SOURCE, "detections", "lowest_score", "mixed_sizes", "tracks", *_OF_TRACKS),
-    "detections": ("lowest_score", "mixed_sizes", "tracks", *_OF_TRACKS),
+    "model": ("detections", *_OF_DETECTIONS, "bundle"),
+    "source": (*_OF_A_SOURCE, "detections", *_OF_DETECTIONS),
+    "detections": _OF_DETECTIONS,
     "tracks": (*_OF_TRACKS, "bundle"),
 }
 

@@ -2,8 +2,9 @@
 
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import cv2
@@ -16,12 +17,22 @@ MAX_WORKERS = 8  # past this, decoding is the limit
 AHEAD_PER_WORKER = 4
 
 
+@contextmanager
+def pool_of(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Work that has not begun when the block ends is dropped."""
+    cv2.setNumThreads(1)  # its own pool would only compete with the workers
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def in_order(
     work: Callable[[T], R], items: Iterable[T], workers: int | None = None
 ) -> Generator[tuple[T, R], None, None]:
     """Each item with its result. Only a few items are ahead at any time, so memory stays flat."""
     workers = workers or min(cores(), MAX_WORKERS)
-    cv2.setNumThreads(1)  # its own pool would only compete with the workers
     ahead: queue.Queue[tuple[T, Future[R]] | BaseException | None] = queue.Queue(AHEAD_PER_WORKER * workers)
     stopped = threading.Event()
 
@@ -36,7 +47,7 @@ def in_order(
         else:
             ahead.put(None)
 
-    with ThreadPoolExecutor(workers) as pool:
+    with pool_of(workers) as pool:
         reader = threading.Thread(target=read, args=[pool], daemon=True)
         reader.start()
         try:

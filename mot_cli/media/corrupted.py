@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from ..core.arrays import Image
 from ..core.compiled import kernel
 from ..core.spans import WHOLE, Span
-from .frames import Frame, Size
-from .sources import Source
+from .frames import Frame, Missing, Size
+from .sources import Gaps, Source
 
 if TYPE_CHECKING:
     from ..core.corruption import Corruption
@@ -32,9 +32,10 @@ class Corrupted(Source):
     def count(self) -> int:
         return self.clean.count
 
-    def frames(self, span: Span = WHOLE) -> Generator[Frame, None, None]:
-        with closing(self.clean.frames(span)) as frames:
-            yield from (CorruptedFrame(frame, self.corruption) for frame in frames)
+    def frames(self, span: Span = WHOLE, gaps: Gaps | None = None) -> Generator[Frame, None, None]:
+        with closing(self.clean.frames(span, gaps)) as frames:
+            for frame in frames:
+                yield frame if isinstance(frame, Missing) else CorruptedFrame(frame, self.corruption)
 
     def some(self, numbers: Sequence[int]) -> Iterator[Frame]:
         return (CorruptedFrame(frame, self.corruption) for frame in self.clean.some(numbers))

@@ -1,6 +1,6 @@
 """One pass through a video file, which reads on past damage."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
 from pathlib import Path
@@ -13,6 +13,7 @@ from ..core.errors import MotError
 from ..core.terminal import warn
 from .container import format_of, frame_rate, is_broadcast, is_raw, packets, stated_seconds
 from .seeking import LONGEST_PAUSE, Entry, packets_are_frames
+from .thinning import Thinning
 from .timeline import MAX_DISORDER, Timeline
 
 SLACK_FRAMES = 3  # a whole file's last timestamp may fall this short of its stated length
@@ -26,32 +27,45 @@ _warn_once = lru_cache(warn)  # one command may read a file several times
 
 
 class Decoding:
-    """The frames from a key frame on, or from the start. `origin` is the stamp of frame 1, in the file's seconds."""
+    """The frames from a key frame on, or from the start. `origin` is the stamp of frame 1, in the file's seconds.
+
+    With `longest_gap`, as `Thinning` takes it, some frames are not decoded, and their picture is None.
+    """
 
     def __init__(
-        self, path: Path, container: InputContainer, stream: VideoStream, entry: Entry | None, origin: float | None
+        self,
+        path: Path,
+        container: InputContainer,
+        stream: VideoStream,
+        entry: Entry | None,
+        origin: float | None,
+        longest_gap: Callable[[int], int] | None = None,
     ) -> None:
         self.path, self.container, self.stream, self.entry = path, container, stream, entry
         self.period, self.tick = 1 / frame_rate(container, stream), float(stream.time_base or 0)
         self.avi, self.raw = format_of(container) == "avi", is_raw(container)
         longest_pause = LONGEST_BROADCAST_PAUSE if is_broadcast(container) else LONGEST_PAUSE
         self.timeline = Timeline(self.period, longest_pause, entry.number - 1 if entry else 0, origin)
+        self._thinning = None
+        if longest_gap and packets_are_frames(container, stream):
+            self._thinning = Thinning(stream.codec_context, self.period, longest_gap)
+        self._left_out = self._thinning.left_out if self._thinning else []
         self._spoilt: set[float | None] = set()
         self._packets, self._reached, self._end, self._size = 0, 0.0, 0, path.stat().st_size
 
-    def frames(self) -> Generator[tuple[int, float, av.VideoFrame], None, None]:
+    def frames(self) -> Generator[tuple[int, float, av.VideoFrame | None], None, None]:
         """The number, seconds and picture of each sound frame; then an error, if the file has been cut off."""
         timeline, shown, shown_at, smeared_until = self.timeline, self.timeline.number, 0.0, 0.0
         for (stamp, decoded), (following, _) in pairwise(chain(self._pictures(), [(None, None)])):
-            assert decoded is not None
+            key = decoded is not None and decoded.key_frame
             duration = getattr(decoded, "duration", 0) * self.tick if self.raw else None  # PyAV 14 has none
-            if (placed := timeline.place(stamp, following, decoded.key_frame, duration)) is None:
+            if (placed := timeline.place(stamp, following, key, duration)) is None:
                 continue
             number, seconds = placed
-            if decoded.is_corrupt or stamp in self._spoilt:
+            if (decoded is not None and decoded.is_corrupt) or stamp in self._spoilt:
                 self._spoilt.discard(stamp)
                 continue
-            if number > shown + 2 and seconds - shown_at > MIN_SMEARING_SECONDS and not decoded.key_frame:
+            if number > shown + 2 and seconds - shown_at > MIN_SMEARING_SECONDS and not key:
                 if smeared_until <= shown_at:
                     smeared_until = seconds + MAX_SMEARED_SECONDS
                 if seconds < smeared_until:
@@ -61,21 +75,30 @@ class Decoding:
         if shown:
             self._check_end(shown)
 
-    def _pictures(self) -> Iterator[tuple[float | None, av.VideoFrame]]:
+    def _pictures(self) -> Iterator[tuple[float | None, av.VideoFrame | None]]:
         """What the decoder gives, with its stamps. An AVI stores only the times of decoding."""
-        decoder, entry = self.stream.codec_context, self.entry
+        decoder, entry, left_out = self.stream.codec_context, self.entry, self._left_out
         for packet in chain(self._read(), [None]):
             try:
                 pictures = decoder.decode(packet)
             except av.FFmpegError:
-                self.timeline.undecodable()
+                self._undecodable()
                 continue
             for decoded in pictures:
                 if entry is None or decoded.pts is None or decoded.pts >= entry.stamp:
                     if decoded.is_corrupt and not self.raw:
-                        self.timeline.undecodable()
+                        self._undecodable()
                     ticks = decoded.dts if self.avi else decoded.pts
-                    yield None if ticks is None else ticks * self.tick, decoded
+                    stamp = None if ticks is None else ticks * self.tick
+                    while left_out and stamp is not None and left_out[0] < stamp:
+                        yield left_out.pop(0), None
+                    yield stamp, decoded
+        yield from ((stamp, None) for stamp in left_out)
+
+    def _undecodable(self) -> None:
+        """Frames that were left out beside damage might have been lost with it, so they count as lost."""
+        self.timeline.undecodable()
+        self._left_out.clear()
 
     def _read(self) -> Iterator[av.Packet]:
         """The packets to decode. The timeline is told of each, and of any damage around it."""
@@ -107,6 +130,11 @@ class Decoding:
                 if skipped or flagged or packet.is_corrupt:
                     timeline.missing_bytes(last, stamp)
                 last, last_dts, flagged = stamp, packet.dts, packet.is_corrupt
+                if timeline.restarting:  # the stamps no longer tell where a frame that is left out belongs
+                    self._thinning = None
+                sound = stamp >= opening and not (packet.is_discard or skipped or flagged)
+                if self._thinning and sound and self._thinning.leaves_out(packet, self._packets, stamp):
+                    continue
             yield packet
 
     def _check_end(self, shown: int) -> None:

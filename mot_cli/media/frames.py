@@ -25,6 +25,7 @@ MAX_SIDE = 16_384
 # A pixel's longer side over its shorter: less is a rounding of the frame's size, and more is a broken header.
 MIN_STRETCH, MAX_STRETCH = 1.02, 4.0
 _PLANAR = re.compile(r"yuv[ja]?4(?:20|22|44)p(?:(10|12)le)?")
+_LUMA_FIRST = ("yuv420p", "yuvj420p", "yuvj422p", "nv12", "gray")  # the usual layouts that begin with 8-bit luma
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
 # Red's and blue's share of luma by FFmpeg's AVColorSpace: BT.709, unspecified, the two names of BT.601, BT.2020.
 _LUMA = {1: (0.2126, 0.0722), 2: (0.299, 0.114), 5: (0.299, 0.114), 6: (0.299, 0.114), 9: (0.2627, 0.0593)}
@@ -63,6 +64,14 @@ class Frame(ABC):
         """The picture before colour conversion and at any resolution, where it can be scaled in that form."""
         return None
 
+    def seconds(self, fps: float) -> float:
+        """Its timestamp, or else its time by its number."""
+        return (self.number - 1) / fps if self.timestamp is None else self.timestamp
+
+    def small_luma(self, side: int) -> NDArray[np.uint8]:
+        """Its brightness with about so many pixels on the longer side. It need not be upright."""
+        return np.asarray(cv2.cvtColor(_shrunk(self.image(), side), cv2.COLOR_BGR2GRAY), np.uint8)
+
     def without_pixels(self) -> "Missing":
         """What is left of it for a step that holds many frames."""
         light = Missing(self.number, self.timestamp, self.size)
@@ -71,7 +80,7 @@ class Frame(ABC):
 
 
 class Missing(Frame):
-    """A frame whose picture is lost, or is no longer held."""
+    """A frame whose picture is lost, was not decoded, or is no longer held."""
 
     def __init__(self, number: int, timestamp: float | None, size: Size) -> None:
         super().__init__(number, timestamp)
@@ -131,6 +140,12 @@ class VideoFrame(Frame):
         upright = np.rot90(self.decoded.to_ndarray(format="bgr24"), _turns(self.decoded))
         return scaled(np.ascontiguousarray(upright, np.uint8), self._size)
 
+    def small_luma(self, side: int) -> NDArray[np.uint8]:
+        if self.decoded.format.name in _LUMA_FIRST:
+            return _shrunk(_view(self.decoded.planes[0], np.uint8), side)
+        arrays = _planes_of(self.decoded)
+        return _shrunk(arrays[0], side) if arrays else super().small_luma(side)
+
     def planes(self) -> Planes | None:
         decoded = self.decoded
         layout = decoded.format.name
@@ -160,25 +175,35 @@ def _turns(decoded: "av.VideoFrame") -> int:
     return round(decoded.rotation / 90) % 4
 
 
+def _shrunk(array: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
+    """Each pixel is the mean of up to 16 samples, so that the cost does not grow with the picture."""
+    height, width = array.shape[:2]
+    factor = max(2, round(max(height, width) / side))
+    width, height = max(1, width // factor), max(1, height // factor)
+    twice = cv2.resize(array, (2 * width, 2 * height)) if factor > 2 else array[: 2 * height, : 2 * width]
+    return np.asarray(cv2.resize(twice, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def _view(plane: "av.video.plane.VideoPlane", kind: type[Sample], channels: int = 1) -> NDArray[Sample]:
+    step = np.dtype(kind).itemsize
+    return np.ndarray((plane.height, plane.width * channels), kind, memoryview(plane), strides=(plane.line_size, step))
+
+
 def _planes_of(decoded: "av.VideoFrame") -> list[NDArray[np.uint8]]:
     """Y, Cb and Cr in 8 bits, without any alpha; none for other layouts."""
-
-    def view(plane: "av.video.plane.VideoPlane", kind: type[Sample], channels: int = 1) -> NDArray[Sample]:
-        step = np.dtype(kind).itemsize
-        return np.ndarray(
-            (plane.height, plane.width * channels), kind, memoryview(plane), strides=(plane.line_size, step)
-        )
-
+    if decoded.format.name == "nv12":  # what hardware decoders give
+        chroma = _view(decoded.planes[1], np.uint8, channels=2).reshape(decoded.planes[1].height, -1, 2)
+        return [_view(decoded.planes[0], np.uint8), *(np.asarray(plane, np.uint8) for plane in cv2.split(chroma))]
     if decoded.format.name == "yuyv422" and not decoded.width % 2:  # what USB cameras give
-        packed = view(decoded.planes[0], np.uint8, channels=2)
+        packed = _view(decoded.planes[0], np.uint8, channels=2)
         luma, chroma = cv2.split(packed.reshape(decoded.height, -1, 2))
         return [np.asarray(plane, np.uint8) for plane in (luma, *cv2.split(chroma.reshape(decoded.height, -1, 2)))]
     if not (planar := _PLANAR.fullmatch(decoded.format.name)):
         return []
     if not planar[1]:
-        return [view(plane, np.uint8) for plane in decoded.planes[:3]]
+        return [_view(plane, np.uint8) for plane in decoded.planes[:3]]
     scale = 2.0 ** (8 - int(planar[1]))
-    return [np.asarray(cv2.convertScaleAbs(view(p, np.uint16), alpha=scale), np.uint8) for p in decoded.planes[:3]]
+    return [np.asarray(cv2.convertScaleAbs(_view(p, np.uint16), alpha=scale), np.uint8) for p in decoded.planes[:3]]
 
 
 def read_image(path: Path) -> Image:

@@ -2,25 +2,31 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 import av
 
 from ..core.arrays import TrackRows
 from ..core.errors import MotError
+from ..core.machine import cores
 from ..core.spans import ASSUMED_FPS, WHOLE, Span
 from ..core.table import Basis, Table
 from .container import frame_rate, opened, packets
 from .decoding import SLACK_FRAMES, Decoding
-from .frames import Frame, ImageFile, Size, VideoFrame, check_size, shown_size
+from .frames import Frame, ImageFile, Missing, Size, VideoFrame, check_size, shown_size
 from .location import Location
 from .seeking import Entry, entry_before, sought
 
 MIN_SKIPPED_FRAMES = 30  # fewer are decoded sooner than a key frame is found
+MAX_DECODER_THREADS = 8
+
+Gaps: TypeAlias = Callable[[int], int]
+"""How many frames apart the pictures that a reader needs may be, around the packet of some number."""
 
 
 class AllLost(MotError):
@@ -45,8 +51,11 @@ class Source(ABC):
         """The number of frames. For a video it is what the container says, and so may be a little off."""
 
     @abstractmethod
-    def frames(self, span: Span = WHOLE) -> Generator[Frame, None, None]:
-        """The numbers of frames that damage has cost are skipped, so that the others keep theirs."""
+    def frames(self, span: Span = WHOLE, gaps: Gaps | None = None) -> Generator[Frame, None, None]:
+        """The numbers of frames that damage has cost are skipped, so that the others keep theirs.
+
+        With `gaps`, frames that no other refers to may be left undecoded, and come as `Missing`.
+        """
 
     def length(self, span: Span) -> int:
         """How many frames to expect."""
@@ -96,7 +105,7 @@ class Images(Source):
     def count(self) -> int:
         return len(self.files)
 
-    def frames(self, span: Span = WHOLE) -> Generator[Frame, None, None]:
+    def frames(self, span: Span = WHOLE, gaps: Gaps | None = None) -> Generator[Frame, None, None]:
         first, last = span
         if max(first, last or 0) > self.count:
             raise self._past_end(span, self.count)
@@ -124,7 +133,7 @@ class Video(Source):
             check_size(stream.codec_context.width, stream.codec_context.height, path)
             self.fps, self._stated_frames = fps or frame_rate(container, stream), stream.frames
             pixel_aspect, decoding = stream.sample_aspect_ratio, Decoding(path, container, stream, None, None)
-            if (opening := next(decoding.frames(), None)) is None:
+            if (opening := next(decoding.frames(), None)) is None or opening[2] is None:
                 raise MotError(f"{path}: holds no frames")
         self._origin, self.shape = decoding.timeline.origin, shown_size(opening[2], pixel_aspect)
         self.size = labelled_size if labelled_size and labelled_size == shown_size(opening[2]) else self.shape
@@ -135,7 +144,7 @@ class Video(Source):
     def count(self) -> int:
         return self._stated_frames or self._packets[0]
 
-    def frames(self, span: Span = WHOLE) -> Generator[Frame, None, None]:
+    def frames(self, span: Span = WHOLE, gaps: Gaps | None = None) -> Generator[Frame, None, None]:
         first, last = span
         if first > 1 and first > self.count + SLACK_FRAMES:
             count, most = self._packets
@@ -144,7 +153,8 @@ class Video(Source):
         entry, given = self._entry(first), False
         with opened(self.path) as (container, stream):
             stream.codec_context.thread_type = "AUTO"
-            decoding = Decoding(self.path, container, stream, entry, self._origin if entry else None)
+            stream.codec_context.thread_count = min(cores() + 1, MAX_DECODER_THREADS)
+            decoding = Decoding(self.path, container, stream, entry, self._origin if entry else None, gaps)
             for number, seconds, decoded in decoding.frames():
                 if first <= number <= (last or number):
                     given = True
@@ -163,7 +173,9 @@ class Video(Source):
             yield self._frame(number, None, decoded)
         yield from super().some(numbers[done:])
 
-    def _frame(self, number: int, seconds: float | None, decoded: av.VideoFrame) -> VideoFrame:
+    def _frame(self, number: int, seconds: float | None, decoded: av.VideoFrame | None) -> Frame:
+        if decoded is None:
+            return Missing(number, seconds if self.timed else None, self.size)
         shape = None if self.shape == self.size else self.shape
         return VideoFrame(number, seconds if self.timed else None, decoded, self.size, shape)
 
@@ -188,7 +200,7 @@ class Video(Source):
         with suppress(MotError), opened(self.path) as (container, stream):
             for _, _, decoded in islice(Decoding(self.path, container, stream, entry, self._origin).frames(), 1):
                 # Some key frames only begin a gradual refresh, and so give no whole picture by themselves.
-                if decoded.pts == entry.stamp and decoded.pict_type == av.video.frame.PictureType.I:
+                if decoded and decoded.pts == entry.stamp and decoded.pict_type == av.video.frame.PictureType.I:
                     return entry
         return None
 

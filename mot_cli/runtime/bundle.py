@@ -24,6 +24,7 @@ from ..tracking.binder import Binder
 from ..tracking.tracker import Tracker
 from .detection import FrameDetector
 from .pipeline import Pipeline, detection_by
+from .schedule import Schedule
 from .target import BUNDLED_MODEL, HOST_PYTHON, MANIFEST, Target
 
 if TYPE_CHECKING:
@@ -80,10 +81,12 @@ class Bundle:
         """The camera's own, if one was deployed."""
         return self.folder / CERTIFICATE if CERTIFICATE in self.manifest["files"] else None
 
-    def pipeline(self, fps: float, recording: Source | None = None) -> Pipeline:
+    def pipeline(
+        self, fps: float, recording: Source | None = None, hides_faces: bool = False, timed: bool = True
+    ) -> Pipeline:
         """For a recording, or else for a live source. What runs on a device is checked against the processor."""
         model, classes, settings = self.model, self.manifest["classes"], DetectionSettings.read(self.manifest)
-        tracker = self.tracker(fps)
+        tracker, settings = self.tracker(fps), settings.for_run(hides_faces, timed)
         lowest, on_device = min(tracker.min_score, KEPT_SCORE), self.target.can_simulate
 
         def engines() -> Mapping[str, Engine]:
@@ -96,7 +99,9 @@ class Bundle:
             runs = fastest_engines(other, REFERENCE if on_device else None)
             original = FrameDetector(self.detector(other), runs, classes, lowest, settings)
         detection = detection_by(detector, original, fps, recording, paced=not recording, pixels=tracker.needs_pixels)
-        return Pipeline(detection, classes, fps, tracker, self.binder(classes, fps))
+        return Pipeline(
+            detection, classes, fps, tracker, self.binder(classes, fps), schedule=Schedule.of(detector, fps)
+        )
 
     def detector(self, model: Model) -> Detector:
         plugin, filled = self._plugin("detector" if model.detector == self.model.detector else "fallback")

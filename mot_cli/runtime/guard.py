@@ -25,6 +25,7 @@ from .held import Again, HeldFrame, Stretch
 
 SAMPLES_A_SECOND, MIN_SAMPLE_STEP = 3, 2
 LOOK_EVERY = 100  # frames
+MIN_DETECTED = 30  # frames between routine looks, which so become rare where the detector seldom runs
 JUDGING_LOOKS = 3
 SPARE_SAMPLES = 6
 # A look adds at most 1 to the doubt, so no two looks can make the original take over.
@@ -113,14 +114,14 @@ class Guard:
         return pending
 
     def review(self, found: Found) -> list[Found]:
-        """Take the frames in order, and give those that are now final."""
+        """Take the detected frames in order, and give those that are now final."""
         number, final = found.frame.number, []
         if self.again and self._number and (number - 1) // CHUNK_FRAMES != (self._number - 1) // CHUNK_FRAMES:
             final = self.finish()  # the chunk's last frame was missing
         if not self._number:
             self._looked = number - 1 if self.again else number - LOOK_EVERY  # what is held can wait to be judged
         sampled = number // self._step != (self._number or number - 1) // self._step or not (self.again or self._number)
-        self._number = number
+        self._number, self._detected = number, self._detected + 1
         cleared = False
         if isinstance(found, _Pending):
             if self._trusted and self._run(Basis.COMPRESSED, found) is None and self.takes_over:
@@ -152,6 +153,7 @@ class Guard:
     def _forget(self) -> None:
         """Start afresh, but for which model is in charge, as a killed run must when it goes on at a chunk's start."""
         self._number = self._looked = self._recent_looks = self._follow_ups = 0
+        self._detected = 0 if self.again else MIN_DETECTED  # since the last look
         self._doubt = self._credit = 0.0
         self._needed_credit = AGREEING_LOOKS
         self._suspect = False  # whether there has been a sign since a look last had people in it
@@ -211,11 +213,11 @@ class Guard:
         self._suspect |= relit or moved
         for_light, for_movement = self._for_light.due(number, relit), self._for_movement.due(number, moved)
         urgent = for_light or for_movement or self._follow_ups > 0
-        routine = number - self._looked >= LOOK_EVERY
+        routine = number - self._looked >= LOOK_EVERY and self._detected >= MIN_DETECTED
         if not (self._has_time(URGENT_SHARE) if urgent else routine and self._has_time(ROUTINE_SHARE)):
             self._spare.append(_Pending(frame, ours, results=pending.results))
             return False
-        self._looked, self._lit_as = number, thumbnail
+        self._looked, self._lit_as, self._detected = number, thumbnail, 0
         found = self._look(pending)
         if for_light:  # what was learnt of movement was learnt in another light
             self._for_light.answered(number)

@@ -5,9 +5,6 @@ import time
 from contextlib import closing
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from ..core.arrays import FRAME
 from ..core.machine import cores
 from ..core.signals import on_stop
 from ..core.spans import WHOLE, Span
@@ -23,6 +20,7 @@ from .sinks import Sinks
 class Outcome:
     size: tuple[int, int]
     frames: int = 0
+    detected: int = 0
     dropped: int = 0
     reconnections: int = 0
     seconds: float = 0.0
@@ -30,6 +28,7 @@ class Outcome:
 
     def __str__(self) -> str:
         line = f"{self.frames} frames in {self.seconds:.0f} s, {self.dropped} dropped"
+        line += f", {self.detected} detected" if self.detected < self.frames else ""
         return line + (f", reconnections: {self.reconnections}" if self.reconnections else "")
 
 
@@ -52,13 +51,12 @@ def follow(stream: Stream, pipeline: Pipeline, outputs: Outputs, span: Span = WH
     def idle() -> None:
         if pipeline.counter:
             pipeline.counter.wait(time.monotonic() - latest)
-        room.release()
 
-    _warm_up(stream, pipeline, outputs)
+    pipeline.warm_up(stream.first, outputs.counting.zones if outputs.counting else None)
     with (
         on_stop(stop),  # outermost, so that a second Ctrl-C does not cut the closing short
         closing(Sinks(outputs, pipeline.classes, stream.fps, stream.name, pipeline.paired, hurried)) as sinks,
-        closing(pipeline.run(stream.frames(room, span), idle=idle, workers=workers)) as results,
+        closing(pipeline.run_live(stream.frames(room, span), room.release, idle, workers)) as results,
     ):
         pipeline.counter = sinks.counting
         pipeline.rate_after = TIMED_FRAMES // 2
@@ -67,8 +65,8 @@ def follow(stream: Stream, pipeline: Pipeline, outputs: Outputs, span: Span = WH
         try:
             for result in results:
                 sinks.write(result)
+                outcome.detected += result.detected
                 outcome.frames, latest = outcome.frames + 1, time.monotonic()
-                room.release()
                 sinks.check_wanted()
         finally:
             stream.stop()
@@ -77,14 +75,3 @@ def follow(stream: Stream, pipeline: Pipeline, outputs: Outputs, span: Span = WH
         outcome.seconds = round(time.monotonic() - start, 2)
     outcome.dropped, outcome.reconnections, outcome.files = stream.dropped, stream.reconnections, sinks.files
     return outcome
-
-
-def _warm_up(stream: Stream, pipeline: Pipeline, outputs: Outputs) -> None:
-    """Kernels load now, and not while frames are being dropped for it."""
-    pipeline.detection.detect(stream.first)
-    if pipeline.tracker:
-        pipeline.tracker.update([], timestamp=-1 / stream.fps)
-    if outputs.counting:
-        from ..counting.counter import Counter
-
-        Counter(outputs.counting.zones, pipeline.classes, stream.fps).update(np.empty((0, FRAME)), None, stream.size, 0)

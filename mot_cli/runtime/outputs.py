@@ -33,6 +33,11 @@ class Outputs:
         check_video_name(self.video)
 
     @property
+    def hides_faces(self) -> bool:
+        """Whether it blurs a video, for which every frame must be detected."""
+        return self.blur and self.video is not None
+
+    @property
     def files(self) -> list[Path]:
         counted = (self.counting.counts, self.counting.heatmap, self.counting.events) if self.counting else ()
         return [path for path in (self.rows, self.video, *counted) if path and path != STDOUT]

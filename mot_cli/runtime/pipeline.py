@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,17 +13,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import BOX_COLUMNS, CLASS, DETECTION, FRAME, ID, SCORE, Boxes, TrackRows
+from ..core.detection_settings import ALL
 from ..core.errors import MotError
+from ..core.machine import cores
 from ..core.table import Basis, embeddings_of, rounded_tracks
-from ..core.threads import in_order
+from ..core.threads import AHEAD_PER_WORKER, MAX_WORKERS, in_order, pool_of
 from ..media.frames import Frame, Missing
+from ..tracking.between import Filler
 from .detection import FrameDetector
 from .drift import sure_score
 from .guard import Found, Guard
+from .schedule import LOOK_LAG, Schedule
 
 if TYPE_CHECKING:
     import supervision
 
+    from ..core.zones import Zones
     from ..counting.counter import Counter
     from ..counting.events import Event
     from ..media.sources import Source
@@ -30,9 +36,10 @@ if TYPE_CHECKING:
     from ..tracking.tracker import Tracker
 
 TIMED_FRAMES, RATE_SLACK = 16, 1.15
+_NO_BOXES, _NO_ROWS = np.empty((0, BOX_COLUMNS)), np.empty((0, FRAME))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Result:
     """What one frame gave."""
 
@@ -47,6 +54,13 @@ class Result:
     basis: Basis
     """Which model found the boxes, and whether they can be trusted."""
     classes: tuple[str, ...]
+    detected: bool
+    """Whether the detector looked at it. If not, it has no detections, and its tracks are interpolated or predicted."""
+
+    @property
+    def skipped(self) -> bool:
+        """Whether it was left out by choice. A frame that is lost to damage goes to the tracker, as an empty one."""
+        return not self.detected and self.basis != Basis.LOST
 
     def to_supervision(self) -> "supervision.Detections":
         """The tracks, with `tracker_id`, and with `class_name` and `detection` in `data`."""
@@ -71,7 +85,7 @@ class Detection(Protocol):
         """Called on several threads at once, a few frames ahead of `review`."""
 
     def review(self, found: Found) -> list[Found]:
-        """Called for each frame in turn. Returns the frames that are now final, in order."""
+        """Called for each detected frame in turn. Returns the frames that are now final, in order."""
 
     def finish(self) -> list[Found]:
         """The frames that are still held back."""
@@ -79,6 +93,16 @@ class Detection(Protocol):
     @property
     def status(self) -> str | None:
         """Whether a compressed model has agreed with its original."""
+
+
+class Identity(Protocol):
+    """The part of a pipeline that may change the tracker's ids. It sees the pictures of detected frames."""
+
+    def update(self, result: Result) -> list[Result]:
+        """Called for each frame in turn. Returns the results that are now final, in order."""
+
+    def finish(self) -> list[Result]:
+        """The results that are still held back."""
 
 
 class Unguarded:
@@ -133,9 +157,10 @@ def detection_by(
 
 
 class Pipeline:
-    """Takes each frame through detection, a tracker, a binder and a counter. All but the first may be left out.
+    """Takes frames through detection, a tracker, identity, a binder and a counter. All but the first may be left out.
 
-    Files, streams, bundles and `mot bench` use `run` or `step`, and so does `mot_cli.Pipeline` for a user's pictures.
+    Files and `mot bench` use `run`, streams `run_live`, and `mot_cli.Pipeline` uses `step` for a user's pictures.
+    Each frame gives one result, in order. Those that `schedule` does not choose get their tracks from the others.
     `motion` holds the camera's motion by frame number, where a file gives it.
     """
 
@@ -149,92 +174,212 @@ class Pipeline:
         counter: "Counter | None" = None,
         motion: Mapping[int, ArrayLike] | None = None,
         rounds: bool = True,
+        schedule: Schedule | None = None,
+        identity: Identity | None = None,
     ) -> None:
         self.detection, self.classes, self.fps = detection, tuple(classes), fps
         self.tracker, self.binder, self.counter, self.motion = tracker, binder, counter, motion or {}
+        self.schedule, self.identity = schedule or Schedule(ALL, fps), identity
         self.rounds = rounds
         """Whether tracks are rounded as a model's boxes are. Those from a file may be in any unit, and are not."""
+        self.filler: Filler | None = Filler(rounds)
+        """Without it, skipped frames have no rows, which changes no count."""
         self.rate_after: int | None = None
         """If the stated frame rate may be wrong, the number of frames after which their timestamps give it."""
         self._times: deque[float] = deque(maxlen=TIMED_FRAMES)
+        self._basis, self._interpolates = Basis.ORIGINAL, False
+        # The frames that wait for the detection to release one, which is a None here; and for the next detected one.
+        self._behind: deque[Result | None] = deque()
+        self._between: list[Result] = []
 
     @property
     def paired(self) -> tuple[int, int] | None:
         """The class indices of bound bodies and parts."""
         return (self.binder.body, self.binder.part) if self.binder else None
 
+    def warm_up(self, first: Frame, zones: "Zones | None" = None) -> None:
+        """Load the kernels now, and not while a stream's frames are dropped for it. `zones` are those to count in."""
+        self.detection.detect(first)
+        if self.tracker:
+            self.tracker.update([], timestamp=-1 / self.fps)
+        if zones is not None:
+            from ..counting.counter import Counter
+
+            Counter(zones, self.classes, self.fps).update(_NO_ROWS, None, first.size, 0)
+
     def step(self, frame: Frame) -> list[Result]:
-        """One frame, on the caller's thread. Only a recording's guard holds frames back; else this gives one result."""
-        return [self._follow(found) for found in self.detection.review(self.detection.detect(frame))]
+        """One frame, on the caller's thread. It gives that frame's result, unless a part holds frames back."""
+        return self.take(self.detection.detect(frame)) if self.schedule.wants(frame) else self.skip(frame)
+
+    def take(self, found: Found) -> list[Result]:
+        """Go on with the next frame, which the schedule has chosen and `detection.detect` has done."""
+        self._behind.append(None)
+        final = self.detection.review(found)
+        self.schedule.observe(found.frame, found.boxes)
+        return self._release(final)
+
+    def skip(self, frame: Frame, lost: bool = False) -> list[Result]:
+        """Go on with the next frame, which is not detected, or is `lost` to damage."""
+        result = Result(frame, _NO_BOXES, _NO_ROWS, [], Basis.LOST if lost else self._basis, self.classes, False)
+        if not self._behind:
+            return self._track(result)
+        self._behind.append(result)
+        return []
+
+    def finish(self) -> list[Result]:
+        """The results that are still held back."""
+        done = self._release(self.detection.finish())
+        for result in self.identity.finish() if self.identity else ():
+            done += self._complete(result)
+        last, self._between = self._between, []
+        return done + [self._predicted(result) for result in last]
 
     def run(
-        self,
-        frames: Iterable[Frame | None],
-        after: Frame | None = None,
-        last: int | None = None,
-        idle: Callable[[], None] = lambda: None,
-        workers: int | None = None,
+        self, frames: Iterable[Frame], after: Frame | None = None, last: int | None = None
     ) -> Generator[Result, None, None]:
-        """Many frames, overlapped: a thread decodes, a pool detects, and the caller's thread does the rest in order.
+        """A recording. A pool detects, and the caller's thread decodes and does the rest, in an order that is fixed.
 
-        For a recording, `after` is the frame before the first, and `last` the number of the last, if that is known.
-        Each number that is skipped then gives a LOST result.
-        A live source gives None while it waits for a frame, and `idle` is then called.
+        `after` is the frame before the first, and `last` the number of the last, if that is known. Each number that
+        is missing then gives a LOST result. Skipped frames are interpolated, and their results have no picture.
         """
-        for found in self._detected(frames, idle, workers):
-            if after is not None:
-                yield from self._lost(after, found.frame)
-                after = found.frame
-            yield self._follow(found)
-        if after is not None and last:
+        schedule, workers = self.schedule, min(cores(), MAX_WORKERS)
+        schedule.begin(after.number + 1 if after else 1)
+        lag = min(LOOK_LAG, AHEAD_PER_WORKER * workers) if schedule.rate == ALL else LOOK_LAG
+        ahead: deque[tuple[Frame, Future[Found] | None]] = deque()
+        self._interpolates = True
+
+        def next_done() -> list[Result]:
+            nonlocal after
+            frame, future = ahead.popleft()
+            done = self._lost(after, frame) if after and frame.number > after.number + 1 else []
+            after = after and frame
+            return done + (self.take(future.result()) if future else self.skip(frame))
+
+        with pool_of(workers) as pool:
+            for frame in frames:
+                while ahead and ahead[0][0].number <= frame.number - lag:
+                    yield from next_done()
+                if schedule.wants(frame):
+                    ahead.append((frame, pool.submit(self.detection.detect, frame)))
+                else:
+                    ahead.append((frame.without_pixels(), None))
+            while ahead:
+                yield from next_done()
+        if after and last:
             time = None if after.timestamp is None else after.timestamp + (last + 1 - after.number) / self.fps
             yield from self._lost(after, Missing(last + 1, time, after.size))
+        yield from self.finish()
 
-    def _lost(self, before: Frame, after: Frame) -> Iterator[Result]:
+    def run_live(
+        self, frames: Iterable[Frame | None], room: Callable[[], None], idle: Callable[[], None], workers: int
+    ) -> Generator[Result, None, None]:
+        """A stream. A thread reads it, a pool detects, and the caller's thread does the rest.
+
+        It gives None while it waits for a frame, and `idle` is then called. `room` is called once for each item, as
+        soon as that can no longer keep a later one waiting.
+        """
+
+        def chosen() -> Iterator[tuple[Frame | None, bool]]:
+            for frame in frames:
+                if not (wanted := frame is not None and self.schedule.wants(frame)):
+                    room()
+                yield frame, wanted
+
+        def detect(item: tuple[Frame | None, bool]) -> Found | None:
+            frame, wanted = item
+            return self.detection.detect(frame) if frame and wanted else None
+
+        with closing(in_order(detect, chosen(), workers)) as detected:
+            for (frame, _), found in detected:
+                if found:
+                    yield from self.take(found)
+                    room()
+                elif frame:
+                    yield from self.skip(frame)
+                else:
+                    idle()
+        yield from self.finish()
+
+    def _lost(self, before: Frame, after: Frame) -> list[Result]:
         """The frames that damage has cost, spread evenly over the time between two that it has not."""
-        gap = after.number - before.number
+        gap, done = after.number - before.number, []
         for back in range(gap - 1, 0, -1):
             time = after.timestamp
             if time is not None:
                 time -= back * (1 / self.fps if before.timestamp is None else (time - before.timestamp) / gap)
-            frame = Missing(after.number - back, time, after.size)
-            yield self._follow(Found(frame, np.empty((0, BOX_COLUMNS)), Basis.LOST))
+            done += self.skip(Missing(after.number - back, time, after.size), lost=True)
+        return done
 
-    def _detected(
-        self, frames: Iterable[Frame | None], idle: Callable[[], None], workers: int | None
-    ) -> Iterator[Found]:
-        with closing(in_order(lambda frame: frame and self.detection.detect(frame), frames, workers)) as detected:
-            for _, found in detected:
-                if found:
-                    yield from self.detection.review(found)
-                else:
-                    idle()
-        yield from self.detection.finish()
+    def _release(self, final: Iterable[Found]) -> list[Result]:
+        """Detected frames that are final, each with the others that have waited behind it."""
+        done, behind = [], self._behind
+        for found in final:
+            behind.popleft()
+            self._basis = found.basis
+            done += self._track(Result(found.frame, found.boxes, _NO_ROWS, [], found.basis, self.classes, True))
+            while behind and (result := behind[0]):
+                behind.popleft()
+                result.basis = Basis.LOST if result.basis == Basis.LOST else found.basis
+                done += self._track(result)
+        return done
 
-    def _follow(self, found: Found) -> Result:
-        frame, boxes, time = found.frame, found.boxes, found.frame.timestamp
-        rows, events, vectors = np.empty((0, FRAME)), [], embeddings_of(boxes)
-        if self.rate_after and time is not None:
-            self._learn_rate(time, self.rate_after)
-        if self.tracker:
-            image = frame.image() if self.tracker.needs_pixels and not isinstance(frame, Missing) else None
-            motion = self.motion.get(frame.number)
-            seen = boxes[:, :BOX_COLUMNS]
-            rows = self.tracker.update(seen, timestamp=time, frame=image, embeddings=vectors, motion=motion)
-            rows = rounded_tracks(rows) if self.rounds else rows
+    def _track(self, result: Result) -> list[Result]:
+        frame, boxes, tracker = result.frame, result.detections, self.tracker
+        if self.rate_after and frame.timestamp is not None:
+            self._learn_rate(frame.timestamp, self.rate_after)
+        if tracker and result.skipped:
+            tracker.skip(self.motion.get(frame.number))
+        elif tracker:
+            rows = tracker.update(
+                boxes[:, :BOX_COLUMNS],
+                timestamp=frame.timestamp,
+                frame=frame.image() if tracker.needs_pixels and not isinstance(frame, Missing) else None,
+                embeddings=embeddings_of(boxes),
+                motion=self.motion.get(frame.number),
+            )
+            result.tracks = rounded_tracks(rows) if self.rounds else rows
+        if self.identity is None:
+            return self._complete(result)
+        return [done for each in self.identity.update(result) for done in self._complete(each)]
+
+    def _complete(self, result: Result) -> list[Result]:
+        """Bind, fill in and count."""
+        if result.skipped:
+            if not self._interpolates:
+                return [self._predicted(result)]
+            self._between.append(result)
+            return []
+        time = result.frame.seconds(self.fps)
         if self.binder:
-            rows = self.binder.update(rows, timestamp=time, embeddings=vectors)
+            result.tracks = self.binder.update(
+                result.tracks, timestamp=time, embeddings=embeddings_of(result.detections)
+            )
+        done, self._between = self._between, []
+        if self.filler:
+            filled = self.filler.advance(result.tracks.copy(), time, [each.frame.seconds(self.fps) for each in done])
+            for each, rows in zip(done, filled, strict=True):
+                each.tracks = rows
+        done.append(result)
+        return [self._counted(each) for each in done] if self.counter else done
+
+    def _predicted(self, result: Result) -> Result:
+        if self.filler:
+            result.tracks = self.filler.predict(result.frame.seconds(self.fps))
+        return self._counted(result)
+
+    def _counted(self, result: Result) -> Result:
         if self.counter:
-            offset = (frame.number - 1) / self.fps if time is None else time
-            events = self.counter.update(rows, boxes, frame.size, offset, frame.utc, found.basis)
-        return Result(frame, boxes, rows, events, found.basis, self.classes)
+            frame, rows, boxes = result.frame, result.tracks, result.detections
+            offset, detected = frame.seconds(self.fps), not result.skipped
+            result.events = self.counter.update(rows, boxes, frame.size, offset, frame.utc, result.basis, detected)
+        return result
 
     def _learn_rate(self, time: float, after: int) -> None:
         """Else the waits between a slow source's frames would pass for outages. The median leaves real ones out."""
         self._times.append(time)
         step = median_low(b - a for a, b in pairwise(self._times)) if len(self._times) >= after else 0
         if step > 0 and not 1 / RATE_SLACK < step * self.fps < RATE_SLACK:
-            self.fps = 1 / step
+            self.fps = self.schedule.fps = 1 / step
             for part in (self.tracker, self.binder, self.counter):
                 if part:
                     part.set_rate(self.fps)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from ..core.chunks import ChunkWriter
+from ..core.detection_settings import ALL
 from ..core.spans import ASSUMED_FPS, Span
 from ..core.table import Basis
 from ..media.frames import Missing
@@ -24,13 +25,14 @@ def record(
     """Returns the number of frames of each Basis. `time_before` is the time at which an earlier run stopped."""
     frames = [0] * len(Basis)
     before = Missing(span[0] - 1, time_before, source.size)
-    with closing(pipeline.run(source.frames(span), after=before, last=span[1])) as results:
+    gaps = None if pipeline.schedule.rate == ALL else pipeline.schedule.longest_gap
+    with closing(pipeline.run(source.frames(span, gaps), after=before, last=span[1])) as results:
         for result in results:
-            number, time = result.frame.number, result.frame.timestamp
+            number, time, seen = result.frame.number, result.frame.timestamp, not result.skipped
             if detections:
-                detections.add_boxes(number, time, result.detections, result.basis)
+                detections.add_boxes(number, time, result.detections, result.basis, seen)
             if tracks:
-                tracks.add(number, time, result.tracks, result.basis)
+                tracks.add(number, time, result.tracks, result.basis, seen)
             frames[result.basis] += 1
             each(result)
     for writer in filter(None, (detections, tracks)):

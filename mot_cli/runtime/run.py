@@ -67,7 +67,7 @@ def run(bundle: Bundle, words: list[str]) -> None:
     if bundle.manifest["offline"]:
         raise MotError("this bundle tracks --offline, which needs a source that ends; deploy an online one")
     with Stream(request_for(given.source, given.certificate or bundle.certificate), given.fps) as stream:
-        pipeline = bundle.pipeline(stream.fps)
+        pipeline = bundle.pipeline(stream.fps, hides_faces=outputs.hides_faces)
         outcome = follow(stream, pipeline, outputs, span)
     _summarise(str(outcome), pipeline, [])
 
@@ -101,7 +101,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 def _recorded(bundle: Bundle, location: Location, fps: float | None, span: Span, outputs: Outputs) -> None:
     """Rows are written as they come, unless the tracking is offline. What else needs them finds them on the disk."""
     source, offline = open_source(location, fps, one_size=True), bundle.manifest["offline"]
-    pipeline = bundle.pipeline(source.fps, source)
+    pipeline = bundle.pipeline(source.fps, source, outputs.hides_faces, timed=not rate_notes(location, fps))
     binder, paired = pipeline.binder, pipeline.paired
     if offline:
         pipeline.binder = None
@@ -131,13 +131,16 @@ def _recorded(bundle: Bundle, location: Location, fps: float | None, span: Span,
         start = time.perf_counter()
         frames = record(source, span, pipeline, found, tracked, write)
         summary = f"{sum(frames)} frames at {sum(frames) / (time.perf_counter() - start):.0f} frames/s"
+        summary += f", {pipeline.schedule.looks} detected" if pipeline.schedule.looks < sum(frames) else ""
         notes = notes_on(frames, bundle.model.original is not None) + rate_notes(location, fps)
         if offline:
+            from ..tracking.between import filled
             from ..tracking.offline import refine
             from ..tracking.replay import rebind
 
             tracks = refine(Table.joined(stored("tracks"))).rounded()
             tracks = rebind(binder, tracks, Table.joined(stored("detections"))) if binder else tracks
+            (tracks,) = filled([tracks])
             write_chunks([tracks], folder / "tracks")
             if writer:
                 writer.write(tracks.rows)

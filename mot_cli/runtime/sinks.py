@@ -75,7 +75,7 @@ class Sinks:
         self._size = frame.size
         if self._rows:  # its queue is long, and must not hold pictures
             self._rows.put(replace(result, frame=frame.without_pixels()))
-        if self.counting and self.counting.wants_view and result.basis != Basis.UNRELIABLE:
+        if self.counting and self.counting.wants_view and result.detected and result.basis != Basis.UNRELIABLE:
             hidden = [detection_rows(result.detections)] if self.outputs.blur else []
             self.counting.add_view(veiled(frame.image(), self.classes, result.tracks, *hidden))
         if self._video:  # last, since it draws on the picture
@@ -121,7 +121,7 @@ class Sinks:
         def write(result: Result) -> None:
             frame = result.frame
             seconds = frame.number / self.fps if frame.timestamp is None else frame.timestamp
-            blind = result.basis == Basis.UNRELIABLE
+            blind = result.basis == Basis.UNRELIABLE or not result.detected
             recorder.add(frame.image(), result.tracks, seconds, detection_rows(result.detections), blind)
 
         with closing(recorder):

@@ -81,7 +81,7 @@ def deploy(
     context: Context | None = None,
     **given: object,
 ) -> Record:
-    """Write a bundle to the folder `output`; further keywords are `tiles`, `size` and the target's options.
+    """Write a bundle to the folder `output`; further keywords are `tiles`, `size`, `detect_rate` and the target's.
 
     The model takes the aspect of `source`, or of the record's, and `selftest` gets some of its frames.
     """

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol
 
 from ..core.corruption import Corrupt, Corruption, parse_corruption
-from ..core.detection_settings import SHIPPED, ShippedKeywords
+from ..core.detection_settings import OF_THE_INPUT, ShippedKeywords
 from ..core.errors import MotError, unknown
 from ..core.extras import require_extra
 from ..core.files import DataInput, Input, ModelInput
@@ -81,8 +81,8 @@ def evaluate_batch(
     if (model or data) and pairs:
         raise MotError("--pairs scores bound tracks, not a model; pipe in mot bind, or give --tracks")
     settings = {name: value for name, value in given_settings.items() if value is not None}
-    if strays := sorted(settings.keys() - set(SHIPPED)):
-        raise unknown("keyword", strays[0], SHIPPED)
+    if strays := sorted(settings.keys() - set(OF_THE_INPUT)):
+        raise unknown("keyword", strays[0], OF_THE_INPUT)
     if settings and not (model or data):
         flag = f"--{next(iter(settings))}"
         raise MotError(f"{flag} is for scoring a model on --data; to score tracks, give it to the stage that detects")

@@ -56,7 +56,7 @@ def track(
     context: Context | None = None,
     **given: object,
 ) -> Record:
-    """Track one source. Further keywords are the detection settings, as in `detect`, and the tracker's options.
+    """Track one source. Further keywords are `detect_rate`, the settings of `detect`, and the tracker's options.
 
     `detections` are `[CLASS=]FILE`s, used in a model's place. `camera_motion` is `frames`, `gmc` for the sequence's
     gmc.txt, or a file. `output` gets the tracks in the format that its extension names, and `video` a picture of them.
@@ -71,7 +71,8 @@ def track(
     if "live" in record and not source:
         raise MotError("the record of a live run holds no boxes, and no password; name the SOURCE again")
     settings, options = split_keywords(given)
-    asked = Asked(model, part_model, detections, prefer_listed, classes, frames, fps, corrupt, settings)
+    blur = blur or bool(record.get("blur"))
+    asked = Asked(model, part_model, detections, prefer_listed, classes, frames, fps, corrupt, settings, blur)
     # The source in the settings is no part of detections that were named without one.
     sourceless = not source and (detections or "detections" in record) and "source" not in record
     live = None if sourceless else live_source(source, record, context)
@@ -80,7 +81,6 @@ def track(
     ours = "source" not in record or (clip is not None and same_source(clip.location, record["source"]))
     chosen = TrackerChoice.of(tracker, options, record, context, camera_motion, offline, clip, ours)
     binding = BinderChoice.of(binder, record, context)
-    blur = blur or bool(record.get("blur"))
     scene = {"camera": context.config.camera, "zones": context.setting("zones")} if context.config.camera else {}
     scene["point"] = context.setting("point", None, record if ours else None)
     counting = None

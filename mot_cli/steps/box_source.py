@@ -36,6 +36,8 @@ class Asked:
     fps: float | None
     corrupt: Corrupt
     settings: Mapping[str, object]
+    blur: bool = False
+    """Only a face that is detected can be hidden, so this makes the detector look at every frame."""
 
     def __post_init__(self) -> None:
         if (self.model or self.part_model) and self.detections:
@@ -66,6 +68,7 @@ def find_boxes(
     other_options = context.sets.keys() - {tracker.name, binding and binding.name}
     # Pictures of many sizes share no coordinates, and the boxes kept for one tracker may be too few for another.
     unfit = "mixed_sizes" in record or ("lowest_score" in record and tracker.min_score < record["lowest_score"])
+    unfit |= asked.blur and "skipped_frames" in record
     if piped and not (asked.alters or other_options or unfit or (clip and "source" not in record)):
         return Detected(record, UPSTREAM, metrics=speed_and_drift(record)), clip
     if piped and "model" not in record:
@@ -107,7 +110,8 @@ def _detect(
     if second := asked.part_model or record.get("part_model"):
         return detect_with_two(digest, second, clip, asked.classes, settings, binding, record, context)
     classes = (binding or models).classes_for(models.load(digest, context), asked.classes, record, context)
-    return detect_clip(DetectorChoice.of(digest, classes, settings, record, context), clip, record, context, tracker)
+    choice = DetectorChoice.of(digest, classes, settings, record, context)
+    return detect_clip(choice, clip, record, context, tracker, every_frame=asked.blur)
 
 
 def _check_one_size(clip: Clip) -> None:

@@ -34,10 +34,15 @@ def detect_clip(
     context: Context,
     tracker: TrackerChoice | None = None,
     every_box: bool = False,
+    every_frame: bool = True,
 ) -> Detected:
-    """Of a long recording, the boxes that are too weak for a tracker are not kept, unless `every_box` is asked for."""
+    """Of a long recording, the boxes that are too weak for a tracker are not kept, unless `every_box` is asked for.
+
+    Unless `every_frame` is, the detector runs as often as its settings say.
+    """
+    settings = choice.settings.for_run(every_frame, timed=bool(clip.location.video or clip.rate))
     # How a compressed model fails on damaged frames is what is being measured, so its original does not take over.
-    running = replace(choice, settings=replace(choice.settings, allow_drift=True)) if clip.corruption else choice
+    running = replace(choice, settings=replace(settings, allow_drift=True) if clip.corruption else settings)
     lowest = MIN_SCORE
     if not every_box and _is_long(clip, context):
         lowest = max(tracker.min_score, MIN_SCORE) if tracker else KEPT_SCORE
@@ -62,6 +67,7 @@ def detect_clip(
         frames=result["frames"],
         detections=result["detections"],
         lowest_score=lowest if lowest > MIN_SCORE else None,
+        skipped_frames=result["skipped"] or None,
         mixed_sizes=result["mixed_sizes"] or None,
         part_model=None,
         detection_files=None,
@@ -96,6 +102,7 @@ def _run(
         from ..core.table import Basis
         from ..runtime import recorded
         from ..runtime.pipeline import Pipeline, detection_by
+        from ..runtime.schedule import Schedule
 
         if tracker:
             tracker.create(source.fps).update([])  # loads the kernels before the clock starts
@@ -105,7 +112,9 @@ def _run(
 
     found = ChunkWriter(work, choice.classes, source.size, source.fps)
     first, before, basis, frames = clip.span[0], None, Basis.COMPRESSED, np.zeros(len(Basis), int)
+    skipped = 0
     for chunk in found.resume():
+        skipped += int(chunk.skips().sum())
         bases, first = chunk.bases(), chunk.last + 1
         before = None if chunk.timestamps is None else float(chunk.timestamps[-1])
         basis = Basis(next((each for each in bases[::-1] if each != Basis.LOST), basis))
@@ -116,7 +125,8 @@ def _run(
     active = tracker.create(source.fps) if tracker else None
     pixels = bool(active and active.needs_pixels)
     detection = detection_by(detector, original, source.fps, source, pixels=pixels, basis=basis)
-    pipeline = Pipeline(detection, choice.classes, source.fps, active, motion=tracker.motions() if tracker else None)
+    motion, schedule = tracker.motions() if tracker else None, Schedule.of(detector, source.fps)
+    pipeline = Pipeline(detection, choice.classes, source.fps, active, motion=motion, schedule=schedule)
 
     span, sizes, start = (first, clip.span[1]), {source.size}, time.perf_counter()
     beside = work.with_suffix(".tracks")
@@ -134,12 +144,15 @@ def _run(
         tracks = context.cache.adopt(tracked.path) if tracked else None
 
     first, last = clip.span[0], clip.span[0] + sum(counts) - 1
+    skipped += sum(done) - done[Basis.LOST] - schedule.looks
+    looks = f", {sum(counts) - counts[Basis.LOST] - skipped} detected" if skipped else ""
     drifted = counts[Basis.ORIGINAL] or counts[Basis.UNRELIABLE]
     tiles = choice.settings.tiles
     size = f"{model.preprocess.width}x{model.preprocess.height}" + (f", {tiles}x{tiles} tiles" if tiles > 1 else "")
     return {
         "detections": context.cache.adopt(work),
         "frames": [first, last],
+        "skipped": skipped,
         "fps": round(pace, 1),
         "drift": "drifted" if original and drifted else detection.status,
         "frames_by": {each.name.lower(): counts[each] for each in Basis if counts[each]}
@@ -147,5 +160,5 @@ def _run(
         else None,
         "mixed_sizes": len(sizes) > 1 or (resumed and clip.varied),
         "notes": recorded.notes_on(counts, original is not None),
-        "summary": f"frames {first}-{last} at {pace:.0f} frames/s ({engine}, {model.precision}, {size})",
+        "summary": f"frames {first}-{last} at {pace:.0f} frames/s{looks} ({engine}, {model.precision}, {size})",
     }, tracks

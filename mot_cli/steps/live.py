@@ -1,7 +1,7 @@
 """What a pipeline is made of when its frames are not stored: for a camera, a stream or a user's own pictures."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,15 +46,20 @@ class LiveChoice:
         detector = DetectorChoice.of(digest, kept, context.detection(settings, record), record, context)
         return cls(detector, tracker, binder)
 
-    def pipeline(self, first: "Frame", fps: float, paced: bool, context: Context) -> "Pipeline":
+    def pipeline(
+        self, first: "Frame", fps: float, paced: bool, context: Context, hides_faces: bool = False, timed: bool = True
+    ) -> "Pipeline":
         """With the model fitted to the first frame. `paced` is for a camera, which does not wait for the detector."""
         from ..runtime.pipeline import Pipeline, detection_by
+        from ..runtime.schedule import Schedule
 
         model, classes = self.detector.fitted(first.size, context), self.detector.classes
-        detector, original, _ = self.detector.open(model, first, context, self.tracker.min_score)
+        running = replace(self.detector, settings=self.detector.settings.for_run(hides_faces, timed))
+        detector, original, _ = running.open(model, first, context, self.tracker.min_score)
         detection = detection_by(detector, original, fps, paced=paced)
         binder = self.binder.create(fps, classes) if self.binder else None
-        return Pipeline(detection, classes, fps, self.tracker.create(fps), binder, motion=self.tracker.motions())
+        tracker, schedule = self.tracker.create(fps), Schedule.of(detector, fps)
+        return Pipeline(detection, classes, fps, tracker, binder, motion=self.tracker.motions(), schedule=schedule)
 
 
 def check_live(given: Mapping[str, object]) -> None:
@@ -80,7 +85,7 @@ def track_live(
     with Stream(request_for(source, certificate), fps) as stream:
         if not (outputs.rows or outputs.video or outputs.counting):
             warn("a live source's tracks are not kept, unless -o, --video, --counts or --events names a file")
-        pipeline = choice.pipeline(stream.first, stream.fps, True, context)
+        pipeline = choice.pipeline(stream.first, stream.fps, True, context, outputs.hides_faces)
         outcome = follow(stream, pipeline, outputs, span)
 
     counter, drift = pipeline.counter, pipeline.detection.status

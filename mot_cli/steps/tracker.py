@@ -140,10 +140,13 @@ def _with_pixels(tracker: "Tracker", found: "Table", clip: Clip, motions: "Mappi
     source, rows = clip.open(), []
     stored = Unguarded(lambda frame: found.as_detected(frame.number))
     pipeline = Pipeline(stored, found.classes, source.fps, tracker, motion=motions, rounds=False)
+    skipped, pipeline.filler = found.skips(), None
     with progress(clip.location.name, found.last - found.first + 1) as step:
-        for result in pipeline.run(frames()):
-            rows.append((result.frame.number, result.tracks))
+        for frame, skips in zip(frames(), skipped, strict=True):
+            results = pipeline.skip(frame) if skips else pipeline.take(stored.detect(frame))
+            rows += [(result.frame.number, result.tracks) for result in results]
             step()
+    rows += [(result.frame.number, result.tracks) for result in pipeline.finish()]
     return replace(found, rows=stack(rows), embeddings=None)
 
 

@@ -24,6 +24,7 @@ class Filler:
         self.rounds = rounds
         self._rows, self._time = _NO_ROWS, 0.0
         self._speeds: Floats | None = None  # of each row's edges, if frames were skipped before it
+        self._predicted = False
 
     def advance(self, rows: TrackRows, time: float, skipped: Sequence[float] = ()) -> list[TrackRows]:
         """Take a detected frame. Returns the rows at the `skipped` times, which lie between it and the last one.
@@ -32,7 +33,8 @@ class Filler:
         """
         before, start, speeds = self._rows, self._time, self._speeds
         self._rows, self._time, self._speeds = rows, time, None
-        if not (len(skipped) and (len(before) or len(rows))):
+        predicted, self._predicted = self._predicted, False
+        if not ((len(skipped) or predicted) and (len(before) or len(rows))):
             return [_NO_ROWS] * len(skipped)
         gap = max(time - start, 1e-9)
         earlier, later = _common(before, rows)
@@ -56,6 +58,7 @@ class Filler:
 
     def predict(self, time: float) -> TrackRows:
         """The rows of a frame after the last detected one, where there is no later one to wait for."""
+        self._predicted = True
         if not len(self._rows):
             return _NO_ROWS
         speeds = np.zeros((len(self._rows), ID)) if self._speeds is None else self._speeds

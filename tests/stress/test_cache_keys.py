@@ -10,7 +10,7 @@ import pytest
 
 import mot_cli
 from mot_cli.contracts import registry
-from mot_cli.core.detection_settings import SETTINGS, DetectionKeywords
+from mot_cli.core.detection_settings import SETTINGS, DetectionKeywords, TrackingKeywords
 from mot_cli.core.model import Model, Preprocess
 from mot_cli.core.options import declared
 from mot_cli.stages.compress import compress
@@ -159,7 +159,8 @@ def test_the_table_has_every_argument():
     for step in "detect", "deploy", "bind":
         stage, _, others, _ = STEPS[step]
         assert inspect.signature(stage).parameters.keys() - elsewhere - {"classes", "video", "blur"} <= others.keys()
-    assert SETTINGS.keys() == DetectionKeywords.__annotations__.keys() <= SEEING.keys()
+    assert SETTINGS.keys() == TrackingKeywords.__annotations__.keys()
+    assert DetectionKeywords.__annotations__.keys() <= SEEING.keys()
     assert inspect.signature(compress).parameters.keys() - elsewhere <= STEPS["quantize"][2].keys()
 
 
