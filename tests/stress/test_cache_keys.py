@@ -71,7 +71,8 @@ STEPS = {
         mot_cli.deploy,
         SEE | {"classes": "person,head", "target": "cpu", "output": "bundle"},
         {"model": "b.mot", "source": "other", "classes": "head", "tiles": 2, "target": "ncs2"}
-        | {"tracker": "ocsort", "binder": "iou", "size": 320, "blur": True, "certificate": "det.txt"},
+        | {"tracker": "ocsort", "binder": "iou", "size": 320, "blur": True, "certificate": "det.txt"}
+        | {"detect_rate": 5},
         ["seq/img1/3.png"],
     ),
 }
