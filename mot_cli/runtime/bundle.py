@@ -41,6 +41,7 @@ class Bundle:
         except ValueError:
             raise MotError(f"{folder / MANIFEST} is damaged; copy the bundle again") from None
         self.facts: Mapping[str, Json] = self.manifest["facts"]
+        self._opened: dict[DetectionSettings, tuple[FrameDetector, FrameDetector | None]] = {}
 
     def verify(self) -> None:
         """Refuse files that are not those that were deployed."""
@@ -84,24 +85,29 @@ class Bundle:
     def pipeline(
         self, fps: float, recording: Source | None = None, hides_faces: bool = False, timed: bool = True
     ) -> Pipeline:
-        """For a recording, or else for a live source. What runs on a device is checked against the processor."""
-        model, classes, settings = self.model, self.manifest["classes"], DetectionSettings.read(self.manifest)
-        tracker, settings = self.tracker(fps), settings.for_run(hides_faces, timed)
-        lowest, on_device = min(tracker.min_score, KEPT_SCORE), self.target.can_simulate
-
-        def engines() -> Mapping[str, Engine]:
-            return {name: _finite(engine) if on_device else engine for name, engine in opened().items()}
-
-        opened = self.engines
-        detector = FrameDetector(self.detector(model), engines, classes, lowest, settings)
-        original = None
-        if other := model.original or (model if on_device else None):
-            runs = fastest_engines(other, REFERENCE if on_device else None)
-            original = FrameDetector(self.detector(other), runs, classes, lowest, settings)
+        """For a recording, or else for a live source. A bundle's pipelines share their engines."""
+        classes, tracker = self.manifest["classes"], self.tracker(fps)
+        settings = DetectionSettings.read(self.manifest).for_run(hides_faces, timed)
+        if settings not in self._opened:
+            self._opened[settings] = self._detectors(settings, min(tracker.min_score, KEPT_SCORE))
+        detector, original = self._opened[settings]
         detection = detection_by(detector, original, fps, recording, paced=not recording, pixels=tracker.needs_pixels)
         return Pipeline(
             detection, classes, fps, tracker, self.binder(classes, fps), schedule=Schedule.of(detector, fps)
         )
+
+    def _detectors(self, settings: DetectionSettings, lowest: float) -> tuple[FrameDetector, FrameDetector | None]:
+        """The model's and its original's. What runs on a device is checked against the processor."""
+        model, classes, on_device, opened = self.model, self.manifest["classes"], self.target.can_simulate, self.engines
+
+        def engines() -> Mapping[str, Engine]:
+            return {name: _finite(engine) if on_device else engine for name, engine in opened().items()}
+
+        detector = FrameDetector(self.detector(model), engines, classes, lowest, settings)
+        if not (other := model.original or (model if on_device else None)):
+            return detector, None
+        runs = fastest_engines(other, REFERENCE if on_device else None)
+        return detector, FrameDetector(self.detector(other), runs, classes, lowest, settings)
 
     def detector(self, model: Model) -> Detector:
         plugin, filled = self._plugin("detector" if model.detector == self.model.detector else "fallback")

@@ -1,7 +1,7 @@
 """What a pipeline is made of when its frames are not stored: for a camera, a stream or a user's own pictures."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from .tracker import TrackerChoice
 
 if TYPE_CHECKING:
     from ..media.frames import Frame
+    from ..runtime.detection import FrameDetector
     from ..runtime.pipeline import Pipeline
 
 _OF_RECORDINGS = ("source_digest", "source_bytes", "frames", "fps", "detections", "tracks", "unbound", "part_model")
@@ -29,6 +30,8 @@ class LiveChoice:
     detector: DetectorChoice
     tracker: TrackerChoice
     binder: BinderChoice | None
+    _opened: "dict[object, tuple[FrameDetector, FrameDetector | None]]" = field(default_factory=dict, compare=False)
+    """The pipelines of frames of one size share their engines."""
 
     @classmethod
     def of(
@@ -53,9 +56,11 @@ class LiveChoice:
         from ..runtime.pipeline import Pipeline, detection_by
         from ..runtime.schedule import Schedule
 
-        model, classes = self.detector.fitted(first.size, context), self.detector.classes
         running = replace(self.detector, settings=self.detector.settings.for_run(hides_faces, timed))
-        detector, original, _ = running.open(model, first, context, self.tracker.min_score)
+        if (key := (first.size, running.settings)) not in self._opened:
+            model = self.detector.fitted(first.size, context)
+            self._opened[key] = running.open(model, first, context, self.tracker.min_score)[:2]
+        (detector, original), classes = self._opened[key], self.detector.classes
         detection = detection_by(detector, original, fps, paced=paced)
         binder = self.binder.create(fps, classes) if self.binder else None
         tracker, schedule = self.tracker.create(fps), Schedule.of(detector, fps)

@@ -48,8 +48,12 @@ class Context:
 
     def of_camera(self, camera: str) -> "Context":
         """The same, with the settings of this camera."""
+        return self.read_again(self.config.path, camera)
+
+    def read_again(self, path: Path | None, camera: str | None) -> "Context":
+        """The same, with the settings that a file has now."""
         other = copy.copy(self)
-        other.config = configuration.read(self.config.path, camera)
+        other.config = configuration.read(path, camera)
         other.seed = other.setting("seed", self._given_seed) or 0
         return other
 
