@@ -46,7 +46,6 @@ from .state import (
     Results,
     X,
     Y,
-    helper,
 )
 
 OUTAGE_SECONDS = 2.0  # a longer wait for a frame is time that was not observed
@@ -157,7 +156,7 @@ def follow(
     return len(frames)
 
 
-@helper
+@inlined
 def _end_those_gone(
     now: float, corners: Floats, bounds: Indices, people: Floats, memory: Floats, results: Results
 ) -> None:
@@ -176,7 +175,7 @@ def _end_those_gone(
     scene[PEOPLE], scene[SETTLED] = kept, min(oldest - LATE_SECONDS, now - _trace_seconds(scene))
 
 
-@helper
+@inlined
 def _find(people: Floats, row: Floats, likely: int) -> int:
     """The person with a row's id and class, or -1. Rows mostly keep their order, so the search starts at `likely`."""
     for tried in range(len(people)):
@@ -186,7 +185,7 @@ def _find(people: Floats, row: Floats, likely: int) -> int:
     return -1
 
 
-@helper
+@inlined
 def _has_detection(row: Floats, boxes: Floats) -> bool:
     """If so, that box is used: a tracker's smoothing would make a box that is cut short look like a move."""
     if not 0 <= row[DETECTION] < len(boxes):
@@ -195,7 +194,7 @@ def _has_detection(row: Floats, boxes: Floats) -> bool:
     return box[BOX_CLASS] == row[CLASS] and _is_box(box) and _covers(row, box)
 
 
-@helper
+@inlined
 def _is_former(people: Floats, row: Floats) -> bool:
     """Whether a row's id is one that a tracker goes on predicting, although its person has a new one."""
     found = False
@@ -204,7 +203,7 @@ def _is_former(people: Floats, row: Floats) -> bool:
     return found
 
 
-@helper
+@inlined
 def _admit(
     row: Floats,
     path: Floats,
@@ -235,7 +234,7 @@ def _admit(
     return slot
 
 
-@helper
+@inlined
 def _trace_back(path: Floats, strays: Floats, stance: int, scene: Floats) -> int:
     """Trackers report a track only once it is confirmed, so add its first boxes. Returns the path's length."""
     length = 1
@@ -249,7 +248,7 @@ def _trace_back(path: Floats, strays: Floats, stance: int, scene: Floats) -> int
     return length
 
 
-@helper
+@inlined
 def _keep_strays(detections: Floats, rows: Floats, strays: Floats, scene: Floats) -> None:
     """Forget the old strays, and add this frame's."""
     count, old = int(scene[STRAYS]), 0
@@ -268,7 +267,7 @@ def _keep_strays(detections: Floats, rows: Floats, strays: Floats, scene: Floats
     scene[STRAYS] = count
 
 
-@helper
+@inlined
 def _is_tracked(box: Floats, rows: Floats) -> bool:
     """Also true of a second detection of someone who is tracked, or of a part of them."""
     for at in range(len(rows)):
@@ -277,29 +276,29 @@ def _is_tracked(box: Floats, rows: Floats) -> bool:
     return False
 
 
-@helper
+@inlined
 def _covers(row: Floats, box: Floats) -> bool:
     width, height = min(row[X2], box[X2]) - max(row[X1], box[X1]), min(row[Y2], box[Y2]) - max(row[Y1], box[Y1])
     return width > 0 and width * height > STRAY_OVERLAP * (box[X2] - box[X1]) * (box[Y2] - box[Y1])
 
 
-@helper
+@inlined
 def _trace_seconds(scene: Floats) -> float:
     return max(LATE_SECONDS, 3.5 * scene[PERIOD])
 
 
-@helper
+@inlined
 def _is_box(box: Floats) -> bool:
     return 0 <= box[X2] - box[X1] < np.inf and 0 <= box[Y2] - box[Y1] < np.inf
 
 
-@helper
+@inlined
 def _note(sighting: Floats, box: Floats, kind: float, scene: Floats) -> None:
     _copy(box[:BOX_KIND], sighting)
     sighting[BOX_KIND], sighting[BOX_TIME], sighting[BOX_CLOCK] = kind, scene[NOW], scene[OBSERVED]
 
 
-@helper
+@inlined
 def _copy(source: Floats, target: Floats) -> None:
     for at in range(len(source)):
         target[at] = source[at]

@@ -3,6 +3,7 @@
 import math
 
 from ..core.arrays import X1, X2, Y1, Y2
+from ..core.compiled import inlined
 from .state import (
     AS_PART,
     AT_EDGE,
@@ -31,7 +32,6 @@ from .state import (
     Floats,
     X,
     Y,
-    helper,
 )
 
 BODY_MARGIN, PART_MARGIN = 0.2, 1.25  # in box heights; either is about 30 cm
@@ -46,7 +46,7 @@ FORGET_HEIGHTS = 10.0  # no obstacle is this long, so a box that stays short ove
 EDGE = 1e-6
 
 
-@helper
+@inlined
 def move(person: Floats, sighting: Floats, stance: int, scene: Floats) -> bool:
     """Put a person where a box shows them: on the middle of its lower edge, or at its centre.
 
@@ -86,7 +86,7 @@ def move(person: Floats, sighting: Floats, stance: int, scene: Floats) -> bool:
     return uncovered
 
 
-@helper
+@inlined
 def has_gone(person: Floats, now: float, scene: Floats) -> bool:
     """Whether someone has been unseen for too long to be waited for."""
     unseen = now - person[TIME]
@@ -98,7 +98,7 @@ def has_gone(person: Floats, now: float, scene: Floats) -> bool:
     return unseen > max(LOST_SECONDS, 3 * scene[PERIOD], min(2 * still, STILL_LOST_SECONDS))
 
 
-@helper
+@inlined
 def _walked_out(person: Floats, unseen: float, scene: Floats) -> bool:
     """Whether their pace has taken them out of the picture, from within a margin of its edge."""
     x, y = person[X] + person[SPEED_X] * unseen, person[Y] + person[SPEED_Y] * unseen
@@ -107,7 +107,7 @@ def _walked_out(person: Floats, unseen: float, scene: Floats) -> bool:
     return sideways or (y < 0 and person[Y] < margin)
 
 
-@helper
+@inlined
 def lost_person(people: Floats, kind: int, path: Floats, stance: int, scene: Floats) -> int:
     """Who a new track with this path is, or -1. Nobody appears out of thin air, so a new id need not cut a path."""
     nearest, least, scale = -1, REACH, 1 / scene[HEIGHT]
@@ -137,12 +137,12 @@ def lost_person(people: Floats, kind: int, path: Floats, stance: int, scene: Flo
     return nearest
 
 
-@helper
+@inlined
 def _at_edge(box: Floats, margin: float, scene: Floats) -> bool:
     return min(box[X1], box[Y1], scene[WIDTH] - box[X2], scene[HEIGHT] - box[Y2]) < margin * scene[HEIGHT]
 
 
-@helper
+@inlined
 def earlier_box(strays: Floats, later: Floats, stance: int, period: float) -> int:
     """Which of the detections that no track took shows the same person just before `later`, or -1."""
     height = later[Y2] - later[Y1]

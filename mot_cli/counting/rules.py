@@ -5,6 +5,7 @@ A path runs straight from one sighting to the next, so what happens between two 
 
 import math
 
+from ..core.compiled import inlined
 from .state import (
     BACKWARD,
     CLOCK,
@@ -43,13 +44,12 @@ from .state import (
     Results,
     X,
     Y,
-    helper,
 )
 
 INSTANT = 0.001  # seconds; events are dated to this
 
 
-@helper
+@inlined
 def pass_line(ends: Floats, zone: int, before: Floats, after: Floats, memory: Floats, results: Results) -> None:
     """NET sums the steps over the line, which cancel for someone who sways on it. A step round its end is none."""
     was, was_along = _against(ends, before)
@@ -71,7 +71,7 @@ def pass_line(ends: Floats, zone: int, before: Floats, after: Floats, memory: Fl
     memory[FARTHEST] = max(memory[FARTHEST], across * memory[SIDE])
 
 
-@helper
+@inlined
 def pass_area(
     corners: Floats, zone: int, before: Floats, after: Floats, memory: Floats, counted: float, results: Results
 ) -> bool:
@@ -94,14 +94,14 @@ def pass_area(
     return inside
 
 
-@helper
+@inlined
 def end_path(corners: Floats, zone: int, person: Floats, memory: Floats, results: Results) -> None:
     if memory[VISITING]:
         _leave(zone, person, memory, results)
     vanish(corners, zone, person, memory, results)
 
 
-@helper
+@inlined
 def vanish(ends: Floats, zone: int, person: Floats, memory: Floats, results: Results) -> None:
     """Someone who vanishes just past a line, as into a doorway, has crossed it if they came from well before it."""
     if memory[NET] * memory[SIDE] < 0:
@@ -111,13 +111,13 @@ def vanish(ends: Floats, zone: int, person: Floats, memory: Floats, results: Res
             memory[SIDE], memory[NET], memory[FARTHEST] = -memory[SIDE], 0, 0
 
 
-@helper
+@inlined
 def _leave(zone: int, person: Floats, memory: Floats, results: Results) -> None:
     memory[VISITING] = 0
     _record(results, zone, person, memory[VISITOR], EXITS, memory[LEFT], max(memory[LEFT] - memory[ENTERED], 0.0))
 
 
-@helper
+@inlined
 def _record(results: Results, zone: int, person: Floats, who: float, kind: int, when: float, dwell: float) -> None:
     """Add an event, and count it in the interval of its time. Nothing else changes a count."""
     spans = results.spans
@@ -135,14 +135,14 @@ def _record(results: Results, zone: int, person: Floats, who: float, kind: int, 
     tally[LONGEST] = max(tally[LONGEST], dwell)
 
 
-@helper
+@inlined
 def _add_presence(results: Results, zone: int, kind: int, came: float, went: float, observed_share: float) -> None:
     for interval in range(len(results.spans)):
         overlap = min(went, results.spans[interval, END]) - max(came, results.spans[interval, START])
         results.tallies[interval, zone, kind, PRESENCE] += max(overlap, 0.0) * observed_share
 
 
-@helper
+@inlined
 def _against(ends: Floats, person: Floats) -> tuple[float, float]:
     """How far a person is to the right of a line, and at what share of its length."""
     dx, dy = ends[1, 0] - ends[0, 0], ends[1, 1] - ends[0, 1]
@@ -151,7 +151,7 @@ def _against(ends: Floats, person: Floats) -> tuple[float, float]:
     return (dx * py - dy * px) / math.sqrt(squared), (dx * px + dy * py) / squared
 
 
-@helper
+@inlined
 def _meet(corners: Floats, before: Floats, after: Floats) -> tuple[bool, bool, float, float]:
     """Whether a step ends inside and starts inside, and at what shares of it it first and last meets an edge."""
     sx, sy, x, y = before[X], before[Y], after[X], after[Y]
@@ -171,7 +171,7 @@ def _meet(corners: Floats, before: Floats, after: Floats) -> tuple[bool, bool, f
     return inside, was_inside, first, last
 
 
-@helper
+@inlined
 def _well_outside(corners: Floats, person: Floats) -> bool:
     for at in range(len(corners)):
         dx, dy = corners[at, 0] - corners[at - 1, 0], corners[at, 1] - corners[at - 1, 1]

@@ -3,14 +3,11 @@
 Places are in heights of the picture, from its top left. Times are seconds on the source's own clock.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-F = TypeVar("F", bound=Callable[..., object])
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
@@ -45,13 +42,6 @@ START, END, SECONDS = range(3)
 SPAN_COLUMNS = SECONDS + 3
 # An event.
 EVENT_TIME, EVENT_ZONE, EVENT_CLASS, EVENT_ID, EVENT_KIND, EVENT_DWELL, EVENT_INTERVAL, EVENT_COLUMNS = range(8)
-
-
-def helper(function: F) -> F:
-    """As `inlined`, for a function that only kernels call. It needs no way in from Python, so it compiles faster."""
-    flags = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    register_jitable(error_model="numpy", fastmath=False, **flags)(function)
-    return function
 
 
 class Results(NamedTuple):
