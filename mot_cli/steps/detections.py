@@ -12,6 +12,7 @@ from ..workspace.cache import Result
 from ..workspace.context import Context
 from .clips import Clip
 from .detector import DetectorChoice
+from .first_run import compiling_aside
 from .tracker import TrackerChoice
 
 SHORT_FRAMES = 5000  # up to here, even the boxes that only average precision uses are kept: they take a few MB
@@ -88,27 +89,20 @@ def _is_long(clip: Clip, context: Context) -> bool:
 def _run(
     choice: DetectorChoice, clip: Clip, lowest: float, tracker: TrackerChoice | None, work: Path, context: Context
 ) -> tuple[Result, str | None]:
-    from concurrent.futures import ThreadPoolExecutor
+    import numpy as np
 
-    from ..engines.selection import engines_for
+    from ..core.chunks import ChunkWriter
+    from ..core.table import Basis
+    from ..runtime import recorded
+    from ..runtime.pipeline import Pipeline, detection_by
+    from ..runtime.schedule import Schedule
 
-    source = clip.open()
-    model = choice.fitted(None if clip.varied else source.shape, context)
-    with ThreadPoolExecutor(1) as aside:  # the engines are timed while Numba loads
-        timed = None if choice.settings.engine else aside.submit(engines_for, model)
-        import numpy as np
-
-        from ..core.chunks import ChunkWriter
-        from ..core.table import Basis
-        from ..runtime import recorded
-        from ..runtime.pipeline import Pipeline, detection_by
-        from ..runtime.schedule import Schedule
-
-        if tracker:
-            tracker.create(source.fps).update([])  # loads the kernels before the clock starts
-        if timed:
-            timed.result()
-    detector, original, engine = choice.open(model, source.first, context, lowest)
+    with compiling_aside(tracker.name if tracker else None):
+        source = clip.open()
+        model = choice.fitted(None if clip.varied else source.shape, context)
+        detector, original, engine = choice.open(model, source.first, context, lowest)
+    if tracker:
+        tracker.create(source.fps).update([])  # loads the kernels before the clock starts
 
     found = ChunkWriter(work, choice.classes, source.size, source.fps)
     first, before, basis, frames = clip.span[0], None, Basis.COMPRESSED, np.zeros(len(Basis), int)

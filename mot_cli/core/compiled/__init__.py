@@ -56,6 +56,12 @@ def inlined(function: F) -> F:
     return kernel(forceinline=True, _nrt=False)(function)
 
 
+def announce(kept: bool = True) -> None:
+    """Say once why the start is slow."""
+    when = "once per install" if kept else "on every run until MOT_CACHE_DIR names a writable folder"
+    _say_once(f"Compiling kernels for this machine; this happens {when}.")
+
+
 class Kernel(partial[object]):
     """A `partial`, since that passes a call on without Python, to whichever function it is given later.
 
@@ -87,25 +93,38 @@ class Kernel(partial[object]):
         return self.signatures[kind](*arguments)
 
     def _code(self, kind: Kind, arguments: tuple[object, ...]) -> MachineCode:
-        source = Path(self._function.__code__.co_filename)
-        folder = _cache_folder(source.parent) if source.is_file() else None
-        path = None
+        folder, path = self._folder, None
         if folder and kind.lasting:
             with suppress(pickle.PicklingError, AttributeError, TypeError):  # it encloses something that has no name
                 enclosed = [cell.cell_contents for cell in self._function.__closure__ or ()]
                 key = pickle.dumps([self._function.__code__.co_firstlineno, enclosed]) + repr(kind).encode()
-                path = folder / f"{source.stem}.{self._function.__name__}.{hashlib.sha256(key).hexdigest()[:16]}"
+                path = folder / f"{self._stem}.{hashlib.sha256(key).hexdigest()[:16]}"
         if path and (saved := MachineCode.read(path)):
             return saved
-        kept = folder or not source.is_file()
-        when = "once per install" if kept else "on every run until MOT_CACHE_DIR names a writable folder"
-        _say_once(f"Compiling kernels for this machine; this happens {when}.")
+        announce(kept=bool(folder) or not self._source.is_file())
         from .compiling import machine_code
 
         code = machine_code(self._dispatcher, kind, arguments)
         if path:
             code.write(path)
         return code
+
+    @property
+    def awaits_saving(self) -> bool:
+        """Whether it has not been compiled yet, and there is a place to save it."""
+        return not self.signatures and self._folder is not None and not any(self._folder.glob(f"{self._stem}.*"))
+
+    @property
+    def _source(self) -> Path:
+        return Path(self._function.__code__.co_filename)
+
+    @property
+    def _stem(self) -> str:
+        return f"{self._source.stem}.{self._function.__name__}"
+
+    @property
+    def _folder(self) -> Path | None:
+        return _cache_folder(self._source.parent) if self._source.is_file() else None
 
     @cached_property
     def _parameters(self) -> inspect.Signature:
