@@ -18,7 +18,7 @@ RUN_FLAGS = {
     "fps": Flag(("--fps",), float, "Frame rate. [default: seqinfo.ini's, else the timestamps']"),
     "certificate": Flag(("--certificate",), Path, "Trust this certificate of a camera's, or of its authority."),
     "output": Flag(("-o", "--output"), Path, "A file of boxes, in the format that its extension names; - is stdout."),
-    "video": Flag(("--video",), Path, "Write a video with ids and trails (.mp4, .mkv or .mov)."),
+    "video": Flag(("--video",), Path, "Write a video with ids, trails and the zones' counts (.mp4, .mkv or .mov)."),
     "blur": Flag(("--blur",), bool, "Hide heads and faces in the video, and in every picture made after it."),
     "counts": Flag(("--counts",), Path, "Count in the camera's zones, into this .csv file."),
     "events": Flag(("--events",), Path, "Write each crossing, entry and exit (.csv or .jsonl; - is stdout)."),

@@ -1,75 +1,35 @@
-"""A video with each track's box, id and trail drawn on it."""
+"""A video with the tracks and the zones drawn on it."""
 
-import colorsys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import av
-import cv2
 import numpy as np
 
-from ..core.arrays import CLASS, DETECTION, ID, Image, TrackRows
+from ..core.arrays import TrackRows
 from ..core.errors import MotError
 from ..core.table import Basis, Table
 from ..core.threads import in_order
+from ..core.zones import Zones
+from .canvas import BT601, Canvas
+from .frames import Frame
+from .painter import Counted, Painter, RunningCounts
 from .privacy import HOLD_SECONDS, Veil, check_hides
-from .sources import Source
+from .sources import Images, Source
 from .video_names import VIDEO_COMMENT
 
-TRAIL_SECONDS = 2.0
-GOLDEN_TURN = 0.618034  # steps of this size keep the hues of successive ids far apart
 LIVE_KEY_SECONDS = 2
 CLOCK = Fraction(1, 90_000)
 # x264's fastest preset with its cheap tools put back: about as small and sharp as `superfast`, and much sooner.
 X264 = {"preset": "ultrafast", "crf": "24", "x264-params": "cabac=1:deblock=0,0:8x8dct=1:subme=1"}
-FONT = cv2.FONT_HERSHEY_SIMPLEX
-
-
-class Painter:
-    """Draws frames in order, and remembers the trails. `paired` are the class indices of bound bodies and parts."""
-
-    def __init__(self, classes: tuple[str, ...], height: int, paired: Sequence[int] | None = None) -> None:
-        self.classes = classes
-        self.body, self.part = paired or (-1, -1)
-        self.line = max(1, round(height / 400))
-        self.text_size = max(0.4, height / 1300)
-        self.trails: dict[tuple[int, int], deque[tuple[float, int, int]]] = {}
-
-    def draw(self, image: Image, rows: TrackRows, seconds: float) -> None:
-        bodies = {row[ID]: row for row in rows if row[CLASS] == self.body}
-        for row in rows:
-            x1, y1, x2, y2 = (round(value) for value in row[:ID].clip(-(2**15), 2**15))
-            identity, kind = int(row[ID]), int(row[CLASS])
-            colour = [round(255 * part) for part in colorsys.hsv_to_rgb(identity * GOLDEN_TURN % 1, 0.75, 1)]
-            cv2.rectangle(image, (x1, y1), (x2, y2), colour, self.line + (row[DETECTION] >= 0).item())
-            if kind == self.part and identity in bodies:  # the body has the pair's label and trail
-                self._link(image, ((x1 + x2) // 2, y2), bodies[identity], colour)
-                continue
-            trail = self.trails.setdefault((kind, identity), deque())
-            trail.append((seconds, (x1 + x2) // 2, y2))
-            while trail[0][0] < seconds - TRAIL_SECONDS:
-                trail.popleft()
-            points = np.array([point[1:] for point in trail], np.int32)
-            cv2.polylines(image, [points], False, colour, self.line, cv2.LINE_AA)
-            name = f"{self.classes[kind]} " if len(self.classes) > 1 and kind != self.body else ""
-            self._label(image, f"{name}{identity}", x1, y1, colour)
-        self.trails = {key: trail for key, trail in self.trails.items() if trail[-1][0] >= seconds - TRAIL_SECONDS}
-
-    def _link(self, image: Image, start: tuple[int, int], body: TrackRows, colour: list[int]) -> None:
-        """A line from under a part to a dot in the middle of its body."""
-        x, y = (round(value) for value in body[:ID].clip(-(2**15), 2**15).reshape(2, 2).mean(axis=0))
-        cv2.line(image, start, (x, y), colour, self.line, cv2.LINE_AA)
-        cv2.circle(image, (x, y), 3 * self.line, colour, cv2.FILLED, cv2.LINE_AA)
-
-    def _label(self, image: Image, text: str, x: int, y: int, colour: list[int]) -> None:
-        (width, height), _ = cv2.getTextSize(text, FONT, self.text_size, 1)
-        x, y = max(x, 0), max(y, height + 4)
-        cv2.rectangle(image, (x, y - height - 4), (x + width + 4, y), colour, cv2.FILLED)
-        cv2.putText(image, text, (x + 2, y - 2), FONT, self.text_size, (0, 0, 0), 1, cv2.LINE_AA)
+# FFmpeg's AVColorSpace for each share of red in luma, and its AVCOL_RANGE_MPEG.
+COLOUR_SPACES, LIMITED_RANGE = {0.299: 6, 0.2126: 1, 0.2627: 9}, 1
+EVENT_SLACK = 0.001  # seconds; events are dated to this
 
 
 class Recorder:
@@ -84,10 +44,13 @@ class Recorder:
         paired: Sequence[int] | None = None,
         blur: bool = False,
         live: bool = False,
+        counts: RunningCounts | None = None,
     ) -> None:
         self.size = size[0] + size[0] % 2, size[1] + size[1] % 2  # its chroma needs even sides
-        self.painter = Painter(classes, size[1], paired)
+        self.painter_for = partial(Painter, classes, size[1], paired, counts)
+        self.painter: Painter | None = None
         self.veil = Veil(classes) if blur else None
+        self.fps = fps
         self.start: float | None = None
         self.stamp, self.ended = -1, False
         settings = X264 | {"bf": "0" if live else "3"}
@@ -106,25 +69,35 @@ class Recorder:
         self.stream.codec_context.thread_type = "SLICE" if live else "FRAME"  # frames encode while the next are drawn
 
     def add(
-        self, image: Image, rows: TrackRows, seconds: float, hidden: TrackRows | None = None, blind: bool = False
+        self, frame: Frame, rows: TrackRows, hidden: TrackRows | None = None, blind: bool = False, detected: bool = True
     ) -> None:
-        """Draws on `image`. `hidden` are more rows to blur: detections, which may not be tracks yet.
+        """`hidden` are more rows to blur: detections, which may not be tracks yet.
 
         `blind` says that the boxes are unreliable, so that blurring hides the whole picture.
         """
+        if self.painter is None:  # the video keeps the source's way of coding colours, and says which that is
+            luma = planes.luma if (planes := frame.planes()) else BT601
+            self.painter = self.painter_for(luma)
+            codec = self.stream.codec_context
+            codec.colorspace, codec.color_range = COLOUR_SPACES[luma[0]], LIMITED_RANGE
+        canvas, seconds = Canvas.of(frame, self.size), self.time_of(frame)
         if self.veil:
             if blind:
                 self.veil.mark_all(seconds)
             for each in (rows,) if hidden is None else (rows, hidden):
-                self.veil.mark(each, (image.shape[1], image.shape[0]), seconds)
-            self.veil.cover(image, seconds)
-        self.painter.draw(image, rows, seconds)
+                self.veil.mark(each, frame.size, seconds)
+            for plane in canvas.planes():
+                self.veil.cover(plane, seconds)
+        self.painter.draw(canvas, rows, seconds, detected)
         self.start = seconds if self.start is None else self.start
         self.stamp = max(self.stamp + 1, round((seconds - self.start) / CLOCK))
-        picture = av.VideoFrame.from_numpy_buffer(_i420(image, *self.size), "yuv420p")
+        picture = av.VideoFrame.from_numpy_buffer(canvas.pixels.reshape(-1, canvas.width), "yuv420p")
         picture.pts, picture.time_base = self.stamp, CLOCK
         with self._writing():
             self.container.mux(self.stream.encode(picture))
+
+    def time_of(self, frame: Frame) -> float:
+        return (frame.number - 1) / self.fps if frame.timestamp is None else frame.timestamp
 
     def close(self) -> None:
         """After an error it only lets go of the file, and raises no second one."""
@@ -152,17 +125,23 @@ def write_video(
     advance: Callable[[], None],
     paired: Sequence[int] | None = None,
     blurred: Table | Iterable[Table] | None = None,
+    zones: Zones | None = None,
+    events: Sequence[Counted] = (),
 ) -> None:
     """At the source's pace. `blurred` are the detections whose heads are hidden, along with the tracks'.
 
     Each may be successive tables, of which only one is held at a time. Where frames are lost, the picture stands still.
+    The counts of the `zones` follow the `events`, which are in the order of their times.
     """
 
     def noted(table: Table) -> Table:
         blind.update((np.flatnonzero(table.bases() == Basis.UNRELIABLE) + table.first).tolist())
+        if table.skipped is not None:
+            skipped.update((np.flatnonzero(table.skipped) + table.first).tolist())
         return table
 
     blind: set[int] = set()
+    skipped: set[int] = set()
     classes, tables = _successive(tracks)
     detected, detections = _successive(blurred or ())
     if blurred is not None:
@@ -170,11 +149,15 @@ def write_video(
     coming = (each for table in detections for each in table.by_frame())
     ahead: deque[tuple[int, TrackRows]] = deque()
     lead = round(HOLD_SECONDS * source.fps)  # someone is in the picture for a moment before being detected
-    with (
-        closing(Recorder(path, classes, source.size, source.fps, paired, blurred is not None)) as recorder,
-        closing(in_order(lambda pair: pair[0].image(), source.with_rows(map(noted, tables)))) as frames,
-    ):
-        for (frame, rows), image in frames:
+    counts, waiting = RunningCounts(zones, classes) if zones else None, deque(events)
+    frames = source.with_rows(map(noted, tables))
+    if isinstance(source, Images):  # each picture is read by the first thread that asks for it
+        frames = _read_ahead(frames)
+    recorder = Recorder(path, classes, source.size, source.fps, paired, blurred is not None, counts=counts)
+    with closing(recorder), closing(frames):
+        for frame, rows in frames:
+            while counts and waiting and waiting[0].offset <= recorder.time_of(frame) + EVENT_SLACK:
+                counts.add([waiting.popleft()])
             due = []  # each frame's detections are hidden when they come into reach, and again at their own time
             while (not ahead or ahead[-1][0] < frame.number + lead) and (following := next(coming, None)):
                 if following[0] >= frame.number:
@@ -183,10 +166,15 @@ def write_video(
             while ahead and ahead[0][0] <= frame.number:
                 due.append(ahead.popleft()[1])
             hidden = np.concatenate(due) if due else None
-            seconds = frame.number / source.fps if frame.timestamp is None else frame.timestamp
-            recorder.add(image, rows, seconds, hidden, frame.number in blind)
+            recorder.add(frame, rows, hidden, frame.number in blind, frame.number not in skipped)
             blind.discard(frame.number)
+            skipped.discard(frame.number)
             advance()
+
+
+def _read_ahead(frames: Iterable[tuple[Frame, TrackRows]]) -> Generator[tuple[Frame, TrackRows], None, None]:
+    with closing(in_order(lambda pair: pair[0].image(), frames)) as read:
+        yield from (pair for pair, _ in read)
 
 
 def _successive(given: Table | Iterable[Table]) -> tuple[tuple[str, ...], Iterator[Table]]:
@@ -194,8 +182,3 @@ def _successive(given: Table | Iterable[Table]) -> tuple[tuple[str, ...], Iterat
     tables = iter([given] if isinstance(given, Table) else given)
     opening = next(tables, None)
     return (opening.classes, chain([opening], tables)) if opening else ((), tables)
-
-
-def _i420(image: Image, width: int, height: int) -> Image:
-    fitted = image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
-    return np.asarray(cv2.cvtColor(fitted, cv2.COLOR_BGR2YUV_I420), np.uint8)

@@ -160,11 +160,15 @@ def _recorded(bundle: Bundle, location: Location, fps: float | None, span: Span,
             counted = count_tables(outputs.counting, recording, *tables, source=lambda: source, blur=outputs.blur)
             notes += counted.summary()
         if outputs.video:
+            from ..counting.ahead import events_in
             from ..media.annotate import write_video
 
+            zones, events = outputs.counting.zones if outputs.counting else None, []
+            if outputs.counting and zones:
+                events = events_in(outputs.counting, stored("tracks"), stored("detections"), source.size, source.fps)
             with replacing(outputs.video) as path:
                 hidden = stored("detections") if outputs.blur else None
-                write_video(source, stored("tracks"), path, lambda: None, paired, hidden)
+                write_video(source, stored("tracks"), path, lambda: None, paired, hidden, zones, events)
     _summarise(summary, pipeline, notes)
 
 

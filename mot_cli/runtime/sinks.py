@@ -16,6 +16,7 @@ from ..core.table import Basis, detection_rows, stack
 from ..core.terminal import say, warn
 from ..formats.rows import RowWriter
 from ..media.frames import Picture, Size
+from ..media.painter import RunningCounts
 from ..media.privacy import check_hides, veiled
 from .outputs import Outputs, unused
 from .pipeline import Result
@@ -58,6 +59,7 @@ class Sinks:
             self.counting = counting_for(request, classes, fps, name)
         if outputs.rows:
             self._rows = _Output(outputs.rows, self._claim, self._row_file, WAITING_ROWS)
+        self._counts = RunningCounts(request.zones, classes) if request and request.zones and outputs.video else None
         if outputs.video:
             self._video = _Output(outputs.video, self._claim, self._video_file, WAITING_PICTURES)
 
@@ -78,7 +80,9 @@ class Sinks:
         if self.counting and self.counting.wants_view and result.detected and result.basis != Basis.UNRELIABLE:
             hidden = [detection_rows(result.detections)] if self.outputs.blur else []
             self.counting.add_view(veiled(frame.image(), self.classes, result.tracks, *hidden))
-        if self._video:  # last, since it draws on the picture
+        if self._video:
+            if self._counts:  # here, since the video may miss frames
+                self._counts.add(result.events)
             self._video.put(result)
 
     def close(self) -> None:
@@ -116,13 +120,12 @@ class Sinks:
     def _video_file(self, path: Path) -> Iterator[Write]:
         from ..media.annotate import Recorder
 
-        recorder = Recorder(path, self.classes, self._size, self.fps, self.paired, self.outputs.blur, live=True)
+        form = self.classes, self._size, self.fps, self.paired, self.outputs.blur
+        recorder = Recorder(path, *form, live=True, counts=self._counts)
 
         def write(result: Result) -> None:
-            frame = result.frame
-            seconds = frame.number / self.fps if frame.timestamp is None else frame.timestamp
             blind = result.basis == Basis.UNRELIABLE or not result.detected
-            recorder.add(frame.image(), result.tracks, seconds, detection_rows(result.detections), blind)
+            recorder.add(result.frame, result.tracks, detection_rows(result.detections), blind, result.detected)
 
         with closing(recorder):
             yield write

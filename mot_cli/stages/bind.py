@@ -13,7 +13,7 @@ from ..steps.box_files import read_tracks
 from ..steps.clips import find_clip
 from ..steps.stage import stage
 from ..steps.table_output import check_table_output, write_table
-from ..steps.video import check_video, draw_tracks
+from ..steps.video import check_video, draw_tracks, zones_to_draw
 from ..workspace.context import Context
 
 
@@ -49,6 +49,7 @@ def bind(
     clip = clip and replace(clip, one_size=True)
     check_table_output(output, clip, video)
     check_video(video, clip)
+    zones = zones_to_draw(video, record, context)
     blur = blur or bool(record.get("blur"))
     if tracks:
         record = read_tracks(tracks, classes, clip, fps, context)
@@ -56,6 +57,8 @@ def bind(
     result = binding.tracks(record, context)
     if video and clip:
         hidden = record.get("detections", record["tracks"]) if blur else None
-        draw_tracks(result["tracks"], clip, Path(video), result["paired"], context, hidden)
+        draw_tracks(
+            result["tracks"], clip, Path(video), result["paired"], context, hidden, zones, record.get("detections")
+        )
     write_table(result["tracks"], output, clip, context)
     return binding.note_tracks(advance(record, blur=True) if blur else record, result)

@@ -22,7 +22,7 @@ from ..steps.live import LiveChoice, check_live, track_live
 from ..steps.stage import stage
 from ..steps.table_output import check_table_output, write_table
 from ..steps.tracker import TrackerChoice
-from ..steps.video import check_video, draw_tracks
+from ..steps.video import check_video, draw_tracks, zones_to_draw
 from ..workspace.context import Context
 from .count import count
 
@@ -87,6 +87,7 @@ def track(
     if counts or events or heatmap or zones:
         counting = request_for(zones, counts, heatmap, every, record if ours else None, context, events)
         scene["zones"] = counting.zones or None
+    drawn = counting or zones_to_draw(video, record if ours else None, context)
     rows, picture = (Path(path) if path else None for path in (output, video))
 
     if live:
@@ -94,7 +95,7 @@ def track(
         check_live(
             unsuited | {"--part-model": part_model or record.get("part_model"), "--camera-motion": chosen.motion}
         )
-        outputs, span = Outputs(rows, picture, blur, counting), parse_span(frames)
+        outputs, span = Outputs(rows, picture, blur, drawn), parse_span(frames)
         check_outputs(outputs.files, ())
         choice = LiveChoice.of(model, classes, settings, chosen, binding, record, context)
         rate, trusted = context.setting("fps", fps, configured=False), context.setting("certificate", certificate)
@@ -116,7 +117,7 @@ def track(
     bound = binding.tracks(record, context) if binding else result
     if picture and clip:
         hidden = record["detections"] if blur else None
-        draw_tracks(bound["tracks"], clip, picture, bound.get("paired"), context, hidden)
+        draw_tracks(bound["tracks"], clip, picture, bound.get("paired"), context, hidden, drawn, record["detections"])
     write_table(bound["tracks"], output, clip, context)
     summarise(summary)
     if not result["ids"] and chosen.name != DEFAULT_TRACKER:

@@ -9,7 +9,7 @@ import pytest
 
 import mot_cli
 from mot_cli import MotError
-from mot_cli.media.annotate import Painter
+from mot_cli.media.painter import Painter
 from mot_cli.runtime.bundle import Bundle
 from mot_cli.runtime.run import run
 from mot_cli.runtime.selftest import selftest

@@ -20,6 +20,7 @@ from mot_cli.core.errors import MotError
 from mot_cli.media.annotate import Recorder
 from mot_cli.media.clock import Clock
 from mot_cli.media.connection import Request, request_for
+from mot_cli.media.frames import Picture
 from mot_cli.media.stream import MAX_WAITING_FRAMES, Stream
 
 
@@ -62,7 +63,7 @@ def test_a_recorder_on_a_full_disk_raises_one_error_and_can_be_closed():
     recorder = Recorder(Path("v.mp4"), ("person",), (64, 48), 10, live=True)
     with pytest.raises(MotError, match="could not be written: No space left"):
         for number in range(100):
-            recorder.add(np.zeros((48, 64, 3), np.uint8), np.empty((0, 8)), number / 10)
+            recorder.add(Picture(number, number / 10, np.zeros((48, 64, 3), np.uint8)), np.empty((0, 8)))
     recorder.close()
 
 
