@@ -12,5 +12,19 @@ from ..training.examples import Mosaics as Lessons
 from ..training.halves import few_threads
 from ..training.network import Network, check_trainable
 from ..training.recovery import BATCH, recover
+from ..training.start import adapted
+from ..training.teaching import Teaching
 
-__all__ = ["BATCH", "Batch", "Course", "Lesson", "Lessons", "Network", "check_trainable", "few_threads", "recover"]
+__all__ = [
+    "BATCH",
+    "Batch",
+    "Course",
+    "Lesson",
+    "Lessons",
+    "Network",
+    "Teaching",
+    "adapted",
+    "check_trainable",
+    "few_threads",
+    "recover",
+]

@@ -13,7 +13,7 @@ from ..core import options
 from ..core.errors import MotError
 from ..core.extras import require_extra
 from ..core.files import DataInput, ModelInput, digest_of, expanded
-from ..core.model import MAIN, Model
+from ..core.model import Model
 from ..core.records import Record, advance
 from ..core.spans import WHOLE, Frames, Span
 from ..core.terminal import summarise
@@ -24,6 +24,7 @@ from ..steps.stage import stage
 from ..steps.training_data import by_name, model_for, places_for
 from ..training.data import Data, find_data
 from ..training.plan import RATE_FROM_NOTHING, Plan, PlanKeywords
+from ..training.start import adapted, fresh, sized
 from ..workspace import fingerprint
 from ..workspace.cache import Result, canonical
 from ..workspace.context import Context
@@ -91,7 +92,7 @@ def train(
 
     def compute() -> Result:
         start = time.perf_counter()
-        first = _sized(_adapted(before, kept) if before else _fresh(family, kept, plan, context.seed), plan.size)
+        first = sized(adapted(before, kept) if before else fresh(family, kept, plan, context.seed), plan.size)
         digests = [digest_of(graph) for graph in first.graphs.values()]
         checkpoint = context.cache.path(digest_of(canonical([key, *digests])), "checkpoints")
         if context.no_cache:
@@ -203,40 +204,3 @@ def _labelled_classes(places: Sequence[tuple[Path, Span]], model: Model | None, 
         return [name for name in candidates if name in known] or list(known)
     present = {kind for path, span in places for kind in classes_in(_source(path, span, candidates, None))}
     return [name for kind, name in enumerate(candidates) if kind in present] or list(candidates)
-
-
-def _fresh(name: str, classes: Sequence[str], plan: Plan, seed: int) -> Model:
-    if plan.variant:
-        return registry.load("detector", name).create_variant(plan.variant, classes, seed)
-    if (model := registry.load("detector", name).create(classes, seed, plan.pretrained)) is None:
-        plugins = registry.working("detector")
-        own = [other for other, plugin in plugins if plugin.create.__qualname__ != "Detector.create"]
-        raise MotError(
-            f"{name} models can be fine-tuned with --model FILE, but not made; choose from: {', '.join(own)}"
-        )
-    return model
-
-
-def _adapted(model: Model, classes: Sequence[str]) -> Model:
-    """The model with only these classes. One that it lacks starts from one that is not wanted."""
-    if set(model.graphs) != {MAIN} and not registry.load("detector", model.detector).course():
-        raise MotError(f"the {model.detector} model has several graphs, and its plugin has no way to train them")
-    spare = [name for name in model.classes if name not in classes]
-    if len(classes) > len(model.classes):
-        raise MotError(
-            f"the model has room for {len(model.classes)} classes, not {len(classes)}; train an architecture instead"
-        )
-    taken = tuple(name if name in model.classes else spare.pop(0) for name in classes)
-    if taken != model.classes:
-        model = registry.load("detector", model.detector).keep_classes(model, taken)
-    return replace(model, classes=tuple(classes))
-
-
-def _sized(model: Model, side: int | None) -> Model:
-    if side is None:
-        return model
-    scale = side / max(model.preprocess.width, model.preprocess.height)
-    size = (round(length * scale) for length in (model.preprocess.width, model.preprocess.height))
-    if (resized := registry.load("detector", model.detector).resize(model, *size)) is None:
-        raise MotError("this model's input is fixed; leave out --size")
-    return resized
