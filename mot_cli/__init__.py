@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .runtime.pipeline import Result as Result
     from .stages.bench import bench as bench
     from .stages.bind import bind as bind
+    from .stages.compress import distill as distill
     from .stages.compress import prune as prune
     from .stages.compress import quantize as quantize
     from .stages.count import count as count
@@ -57,6 +58,7 @@ _HOMES = {
     "create_tracker": "contracts.registry",
     "deploy": "stages.deploy",
     "detect": "stages.detect",
+    "distill": "stages.compress",
     "doctor": "stages.doctor",
     "evaluate": "stages.evaluate",
     "export": "stages.export",

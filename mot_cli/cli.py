@@ -16,6 +16,7 @@ STAGES = {
     "import": "Turn an ONNX file, a checkpoint or a Paddle export into a model.",
     "pull": "Fetch an architecture's published weights from their makers.",
     "train": "Train a detector, or fine-tune one.",
+    "distill": "Teach a small model to outdo yours on this footage.",
     "prune": "Make a model faster by removing channels.",
     "quantize": "Convert a model to INT8.",
     "detect": "Detect objects in a video or in images.",

@@ -5,6 +5,8 @@ from ..core.extras import require_extra
 require_extra("train", "mot_cli.api.training")
 
 # ruff: noqa: E402
+from ..compression.conditions import UnderConditions
+from ..compression.counts import COUNTED_SCORE, HeldOutCounts
 from ..contracts.cascade_training import Batch
 from ..contracts.cascade_training import CascadeTraining as Course
 from ..training.examples import Example as Lesson
@@ -17,12 +19,15 @@ from ..training.teaching import Teaching
 
 __all__ = [
     "BATCH",
+    "COUNTED_SCORE",
     "Batch",
     "Course",
+    "HeldOutCounts",
     "Lesson",
     "Lessons",
     "Network",
     "Teaching",
+    "UnderConditions",
     "adapted",
     "check_trainable",
     "few_threads",

@@ -19,6 +19,7 @@ from ..core.preprocess import to_tensor
 from ..core.records import Json
 from ..core.version import __version__
 from ..core.zones import FEET, Zones
+from ..engines.openvino_ir import holds_ir
 from ..runtime.bundle import CERTIFICATE, EXPECTED
 from ..runtime.target import BUNDLED_MODEL, MANIFEST, Build, Built, Target
 from . import library
@@ -49,6 +50,9 @@ class Contents:
 def assemble(contents: Contents, target: Target, folder: Path) -> Built:
     model = contents.model
     classes = {kind: registry.load(kind, name) for kind, (name, _) in contents.plugins.items()}
+    plugins = dict(contents.plugins)
+    if model.original and (family := model.original.detector) != model.detector:
+        plugins["fallback"], classes["fallback"] = (family, {}), registry.load("detector", family)
     expected = store_expected(model, contents.plugins, contents.images, folder / EXPECTED)
     built = target.build(Build(model, folder, [to_tensor(image, model.preprocess) for image in expected.images]))
     (folder / BUNDLED_MODEL).write_bytes(model.to_bytes())
@@ -56,10 +60,12 @@ def assemble(contents: Contents, target: Target, folder: Path) -> Built:
         (folder / CERTIFICATE).write_text(certificates_in(contents.certificate))
     library.copy_code(classes.values(), folder)
     needs = [*built.requirements, *(need for each in classes.values() for need in each.bundle_requirements)]
+    if model.original and any(map(holds_ir, model.original.graphs.values())):
+        needs += ["openvino", "openvino-telemetry"]
     (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in library.requirements(needs)))
 
     manifest: dict[str, Json] = {"format": FORMAT, "mot": __version__, "model": digest_of(model.to_bytes())}
-    for kind, (name, values) in contents.plugins.items():
+    for kind, (name, values) in plugins.items():
         manifest[kind] = library.describe(kind, name, classes[kind], values, folder)
     manifest |= {"classes": contents.classes, "offline": contents.offline, "blur": contents.blur}
     manifest |= {name: getattr(contents.settings, name) for name in SHIPPED}

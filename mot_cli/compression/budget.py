@@ -11,6 +11,9 @@ from ..metrics.ap import average_precision
 from ..models.predictions import confident, detections
 
 BUDGET_WITH_LABELS, BUDGET_WITHOUT = 0.02, 0.03
+# The brought model has most of the committee's votes, so the labels share its mistakes. Against ground truth, a new
+# network that is this far behind it by those labels is level with it or ahead.
+BUDGET_OF_A_STUDENT = 0.05
 
 
 class HeldOutAccuracy:

@@ -28,7 +28,7 @@ class HeldOutCounts:
         return fair
 
     def error(self) -> float:
-        """By how much a frame's count is wrong on average, as a share of the true one. Doubtful boxes may be counted."""
+        """The mean error of a frame's count, as a share of the true one. Doubtful boxes may be counted or not."""
         wrong = labelled = 0
         for sample, boxes in zip(self._samples, self._found, strict=True):
             counted = np.count_nonzero(boxes[:, BOX_SCORE] >= COUNTED_SCORE)

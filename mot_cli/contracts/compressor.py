@@ -55,7 +55,8 @@ class Job:
     model: Model
     """The float model to compress, after the lossless rewrites."""
     original: Model
-    """The uncompressed model after the same rewrites: the teacher. For a first stage it is `model`."""
+    """The uncompressed model after the same rewrites, or after `mot distill` the student: the one to imitate and to be
+    measured against. For a first stage it is `model`."""
     detector: "type[Detector]"
     data: "list[Footage]"
     labels: bool
@@ -117,6 +118,11 @@ class Compressor(Plugin, ABC):
     @property
     def needs_labels(self) -> bool:
         """Whether it calls `job.labelled()`. Without `--labels`, a committee of teachers then labels the footage."""
+        return self.makes_new_network
+
+    @property
+    def makes_new_network(self) -> bool:
+        """Whether it teaches another network from labels, and so only runs the model that it is given."""
         return False
 
     @property

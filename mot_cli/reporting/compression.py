@@ -49,7 +49,7 @@ def history_of(digest: str, context: Context) -> History:
         model = models.load(digest, context)
         if model.original is None:
             return {"original": None, "channels": []}
-        before, after = _widths(model.original), _widths(model.as_float())
+        before, after = _widths(model.yardstick), _widths(model.as_float())
         channels = [(name, width, after[key][1]) for key, (name, width) in before.items() if key in after]
         return {"original": models.measures(model.original), "channels": channels}
 

@@ -189,13 +189,15 @@ def _compared(run: Run, prefix: str, hide: bool, context: Context) -> Iterator[t
     classes = table.classes[:-1] if "part_model" in record else table.classes
     choice = DetectorChoice.of(record["model"], classes, DetectionSettings.read(record), record, context)
     model = choice.fitted(None if clip.varied else table.size, context)
-    original = frame_detector(model.original or model, classes, choice.options, REFERENCE, choice.settings)
+    original = frame_detector(
+        model.original or model, classes, choice.options_for(model.original or model), REFERENCE, choice.settings
+    )
     hidden, sure = _boxes_in(run, context) if hide else [], sure_score(original.detector)
     detected = ((~table.skips()).nonzero()[0] + table.first).tolist()
     for frame in frames_of(clip, spread(detected, SAMPLED_FRAMES)):
         ours = only_classes(table.between(frame.number, frame.number), classes).as_detected(frame.number)
         theirs = original(frame)
-        found, moment = compare(ours, theirs, sure), None
+        found, moment = compare(ours, theirs, sure, model.taught), None
         if found.disputed:
             boxes = [(box, "other", "") for box in ours[ours[:, BOX_SCORE] >= sure]]
             boxes += [(box, "old", "") for box in _unseen(theirs, ours, sure)]

@@ -1,4 +1,4 @@
-"""`prune`, `quantize` and any other compressor: run it, measure what it did, and hold it to the budget."""
+"""`distill`, `prune`, `quantize` and any other compressor: run it, measure what it did, and hold it to the budget."""
 
 import json
 import os
@@ -42,6 +42,11 @@ class CompressKeywords(TypedDict, total=False):
     target: str | None
     enforce: bool
     context: Context | None
+
+
+class DistillKeywords(CompressKeywords, total=False):
+    speedup: float | None
+    effort: float
 
 
 class PruneKeywords(CompressKeywords, total=False):
@@ -96,7 +101,8 @@ def compress(
     compressor = create_compressor(name, values)
     digest = model_for(model, data, frames, record, context)
     before = models.load(digest, context)
-    before.check_changeable("compressed")
+    if not (anew := compressor.makes_new_network):
+        before.check_changeable("compressed")
     kept = models.classes_for(before, classes, record, context)
     labels = bool(context.setting("labels", labels, record))
     max_drop = context.setting("max_drop", max_drop, record)
@@ -109,18 +115,19 @@ def compress(
     enforced = enforce and compressor.enforces_budget and (max_drop is not None or before.held_to_budget)
 
     def compute() -> Result:
+        from ..compression.budget import BUDGET_OF_A_STUDENT
         from ..compression.jobs import make_job
         from ..models.lossless import rewritten
 
         start = time.perf_counter()
-        given_model = rewritten(before.as_float(), kept, [])
+        given_model = rewritten((anew and before.original) or before.as_float(), kept, [])
         compressor.check(given_model)
         committee = committee_for(digest, teachers, kept, sources, described, context) if by_committee else None
         job = make_job(
             given_model,
             sources,
             labels,
-            max_drop,
+            BUDGET_OF_A_STUDENT if anew and by_committee and max_drop is None else max_drop,
             context.seed,
             rules,
             committee=load_labels(committee, context) if committee else (),
@@ -148,7 +155,7 @@ def compress(
             "facts": outcome.facts,
         }
         lineage = (*before.lineage, json.loads(json.dumps(entry)))
-        after = replace(outcome.model, lineage=lineage, original=job.original)
+        after = _with_roles(replace(outcome.model, lineage=lineage), given_model, job, anew)
         made, timings = context.cache.put(after.to_bytes()), _timings(job, after)
         context.cache.note(made, {**timings, "seconds": time.perf_counter() - start})
         return {"model": made, "summary": [_summary(job, after, timings, verdict), *outcome.notes]}
@@ -177,6 +184,11 @@ def compress(
     return advance(record, model=result["model"], **settings, **({"target": target} if target else {}))
 
 
+def distill(record: Record | None = None, **keywords: "Unpack[DistillKeywords]") -> Record:
+    """Teach a small new model to outdo this one on some footage. The arguments are those of `compress`."""
+    return compress("distill", record, **keywords)
+
+
 def prune(record: Record | None = None, **keywords: "Unpack[PruneKeywords]") -> Record:
     """Make a model faster by removing channels. The arguments are those of `compress`."""
     return compress("prune", record, **keywords)
@@ -194,6 +206,13 @@ def create_compressor(name: str, values: Mapping[str, object]) -> Compressor:
     if compressor.trains:
         require_extra("train", f"mot {name} trains the model, which")
     return compressor
+
+
+def _with_roles(made: Model, given: Model, job: Job, anew: bool) -> Model:
+    """Whatever is done to a model later, the one that the user brought stays its fallback."""
+    if given.taught and not anew:
+        return replace(made, original=given.original, taught=True, student=job.original)
+    return replace(made, original=job.original, taught=anew, student=None)
 
 
 def _rules(target: str | None) -> Int8Rules | None:

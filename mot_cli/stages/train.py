@@ -18,7 +18,7 @@ from ..core.records import Record, advance
 from ..core.spans import WHOLE, Frames, Span
 from ..core.terminal import summarise
 from ..formats.sequence import find_sequences
-from ..models.lossless import PEOPLE, chosen_classes
+from ..models.lossless import PEOPLE, chosen_classes, rewritten
 from ..steps import models
 from ..steps.stage import stage
 from ..steps.training_data import by_name, model_for, places_for
@@ -111,7 +111,12 @@ def train(
             "facts": {"best step": step, **({"teacher": guide} if guide else {})},
         }
         lineage = (*(before.lineage if before else ()), json.loads(json.dumps(entry)))
-        made = context.cache.put(replace(trained, lineage=lineage, original=None).to_bytes())
+        # A model that learnt from a teacher's boxes knows only this footage, so the teacher stays as its fallback.
+        fallback = None
+        if taught and not all(source.labels for source in sources):
+            fallback = rewritten(taught.original or taught, chosen_classes(taught, kept), [])
+        trained = replace(trained, lineage=lineage, original=fallback, taught=bool(fallback), student=None)
+        made = context.cache.put(trained.to_bytes())
         context.cache.note(made, {"seconds": time.perf_counter() - start})
         checkpoint.unlink(missing_ok=True)
         return {"model": made, "step": step, "scores": scores}

@@ -85,7 +85,8 @@ def set_classes(model: Model, given: Classes, record: Record | None, context: Co
 def classes_for(model: Model, given: Classes, record: Record | None, context: Context) -> tuple[str, ...]:
     wanted = context.setting("classes", given, record)
     # One person would otherwise get three tracks.
-    people_only = model.detector == STARTER and "person" in model.classes and model.original is None
+    compressed = model.original and not (model.lineage and model.lineage[-1]["stage"] == "train")
+    people_only = model.detector == STARTER and "person" in model.classes and not compressed
     classes = ("person",) if people_only and not wanted else set_classes(model, given, record, context)
     if not wanted and classes != model.classes:
         say(f"Keeping {', '.join(classes)} of the model's {len(model.classes)} classes; --classes chooses others.")

@@ -144,5 +144,5 @@ def test_a_model_that_cannot_learn_is_refused_before_its_footage_is_decoded(stag
     Path("model.mot").write_bytes(model.to_bytes())
     Path("clip.mp4").write_text("Decoding this would be another error.")
     teacher = {"teacher": "starter"} if stage == "train" else {}
-    with pytest.raises(MotError, match="mot train --model starter --teacher MODEL"):
+    with pytest.raises(MotError, match="mot distill --model MODEL"):
         getattr(mot_cli, stage)(model="model.mot", data="clip.mp4", **teacher, **options)

@@ -27,7 +27,7 @@ class Distill(Compressor):
         return True
 
     @property
-    def needs_labels(self) -> bool:
+    def makes_new_network(self) -> bool:
         return True
 
     def run(self, job: Job) -> Outcome:

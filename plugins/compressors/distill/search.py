@@ -126,8 +126,8 @@ def _outcome(job: Job, student: Student, losses: dict[str, float]) -> Outcome:
     }
     notes = [
         "AP50 against the brought model's: " + ", ".join(f"{name} {-loss:+.2f}" for name, loss in losses.items()) + ".",
-        f"A held-out frame's count is off by {wrong[1]:.0%}, and was by {wrong[0]:.0%}; {student.steps} training steps.",
-        "It is fitted to this footage. For other cameras, add their footage to --data.",
+        f"A held-out frame's count is off by {wrong[1]:.0%}, and was by {wrong[0]:.0%}.",
+        f"It is fitted to this footage, in {student.steps} steps. For other cameras, add their footage to --data.",
     ]
     advice = "Or ask for a larger student with --speedup 1, or for more training with --effort"
     return Outcome(student.model, facts, tuple(f"  {note}" for note in notes), advice)
