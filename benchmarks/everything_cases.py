@@ -80,6 +80,11 @@ CASES = {
     "deploy-kv260": Case('mot deploy --target kv260 --source "$VIDEO" < record', before="int8"),
     "selftest": Case("bundle/selftest", before="bundle", repeats=False),
     "bundle": Case(f"bundle/run {CLIP} -o tracks.txt", "frames", "bundle", streams=True, repeats=False),
+    "serve": Case(  # until its camera runs, and then to its end
+        "mot serve --port 0 2> log & until grep -qs frames/s log; do kill -0 $! || break; sleep 0.02; done;"
+        " kill $!; wait $!; status=$?; cat log >&2; exit $status",
+        before="scene",
+    ),
     "cache": Case(
         "mot cache tag kept < record && mot cache list && mot cache verify && mot cache untag kept && mot cache gc",
         "weights",

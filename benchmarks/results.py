@@ -44,6 +44,8 @@ SECTIONS = {
     "accuracy": Section("accuracy.py --cross-validate", 2),
     "binding": Section("binding.py", 3, leave_out="simulated embeddings|other heads|other trackers|coco-person"),
     "counting": Section("counting.py", 1),
+    "serve": Section("serve_streams.py", 7, peers=True),
+    "serve-soak": Section("serve_soak.py", 3),
     "guard": Section("guard.py scratch/guard", 15),
     "blur": Section("blur.py", 1),
     "imports": Section("imports.py", 3),

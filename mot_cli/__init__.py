@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from .stages.init import init as init
     from .stages.pull import pull as pull
     from .stages.report import report as report
+    from .stages.serve import serve as serve
     from .stages.show import show as show
     from .stages.sweep import sweep as sweep
     from .stages.track import track as track
@@ -69,6 +70,7 @@ _HOMES = {
     "quantize": "stages.compress",
     "read_boxes": "read",
     "report": "stages.report",
+    "serve": "stages.serve",
     "show": "stages.show",
     "sweep": "stages.sweep",
     "track": "stages.track",

@@ -30,6 +30,7 @@ STAGES = {
 }
 TOOLS = {
     "init": "Write a mot.toml and a sample scene to try things on.",
+    "serve": "Run every camera of mot.toml, with events, health and a page.",
     "bench": "Time a model's stages on each engine.",
     "tune": "Search a tracker's options on your sequences.",
     "sweep": "Run a grid of detectors, compressors, trackers and noise levels.",

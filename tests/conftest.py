@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -71,3 +72,24 @@ def walkers(tmp_path):
     rows = [f"{n},-1,{x + 2 * n},50,40,100,0.9,-1,-1,-1\n" for n in range(1, 21) for x in (10, 300)]
     (tmp_path / "det.txt").write_text("".join(rows))
     return tmp_path / "det.txt"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    webdriver = pytest.importorskip("selenium.webdriver")
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        pytest.skip("chromium and chromedriver are not on PATH (Debian: chromium and chromium-driver)")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    flags = ["headless", "disable-background-networking", "disable-component-update", "disable-dev-shm-usage"]
+    for flag in [
+        *flags,
+        "disable-gpu",
+        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        *["no-sandbox"] * (os.geteuid() == 0),
+    ]:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias, TypeGuard
 
 from ..core.records import Json
-from .charts import Chart
+from .charts import Axis, Chart
 
 MEASURED, SIMULATED, ESTIMATED = "measured", "simulated", "estimated"
 MAX_ROWS = 1000  # on the page; the CSV file has all
@@ -61,6 +61,34 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class Card:
+    """A few figures of one thing. Unlike a table's columns, they wrap on a narrow screen."""
+
+    title: str
+    figures: Sequence[tuple[str, str]]
+    note: str
+
+
+@dataclass(frozen=True)
+class Period:
+    label: str
+    tip: str
+    heights: Sequence[float]
+    mark: str
+    """`unseen` or `partly`, unless all of it was observed."""
+
+
+@dataclass(frozen=True)
+class PeriodChart:
+    """A pair of columns for each hour or day."""
+
+    title: str
+    y: Axis
+    key: Sequence[str]
+    periods: Sequence[Period]
+
+
+@dataclass(frozen=True)
 class Outline:
     """A box on a picture, in its pixels."""
 
@@ -107,6 +135,8 @@ class Section:
     text: str
     bases: Sequence[str] = (MEASURED,)
     bars: list[Bars] = field(default_factory=list)
+    cards: list[Card] = field(default_factory=list)
+    periods: list[PeriodChart] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
     moments: list[Moment] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)
@@ -114,7 +144,8 @@ class Section:
     notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.charts or self.moments or self.listings or self.notes or (self.sheet and self.sheet.rows))
+        drawn = self.cards or self.periods or self.charts or self.moments
+        return bool(drawn or self.listings or self.notes or (self.sheet and self.sheet.rows))
 
 
 def is_number(value: object) -> TypeGuard[float]:

@@ -6,16 +6,19 @@ from pathlib import Path
 
 import jinja2
 
+from .. import service
 from ..core.errors import MotError
 from ..core.records import Record
 from ..core.version import __version__
 from ..formats.cells import as_cell
 from ..formats.delimited import write_csv
+from ..service.counts import total
 from ..steps.models import short
 from ..workspace.context import Context
-from . import compression, devices, results
+from . import compression, devices, footfall, results
 from .commands import commands
 from .compression import History, history_of
+from .count_files import Footfall
 from .elements import MEASURED, Column, Section, is_number
 from .paths import without_folders
 from .runs import Run, runs_of
@@ -34,7 +37,9 @@ class Page:
     def html(self, files: Mapping[str, Path]) -> bytes:
         """`files` are the sections' CSV files."""
         templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+            loader=jinja2.FileSystemLoader(
+                [Path(__file__).with_name("templates"), Path(service.__file__).with_name("page")]
+            ),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -44,7 +49,8 @@ class Page:
         return text.encode(errors="replace")  # a file's name need not be valid Unicode
 
 
-def page_of(records: Sequence[Record], context: Context, reveal: bool = False) -> Page:
+def page_of(records: Sequence[Record], context: Context, reveal: bool = False, counted: Footfall | None = None) -> Page:
+    """For records, for files of counts, or for both."""
     hides_faces = not reveal or any(record.get("blur") for record in records)
     histories, gone = _histories(records, context)
     names = {digest: short(digest) for digest in gone} | {digest: each.name for digest, each in histories.items()}
@@ -58,23 +64,39 @@ def page_of(records: Sequence[Record], context: Context, reveal: bool = False) -
     if not charts and len(named) == 1:
         charts = compression.stage_trade_off(*named.values())
     text = "On clean frames. A best trade-off is one that nothing else beats in both speed and accuracy."
+    # Files of counts stand for the records' own, which they may hold too.
+    totals = (
+        {name: total(own) for name, own in counted.whole.counts.items()} if counted else footfall.totals_of_runs(good)
+    )
+    people = footfall.sections(counted) if counted else [footfall.counts_of_runs(good)]
+    if totals:
+        from .heat_maps import heat_maps  # it loads the decoder and the counter
+
+        people.append(heat_maps(counted.heat if counted else (), ranked, hides_faces, context))
+    scored = any(run.metrics.keys() & {"AP50", "MOTA"} for run in runs)
+    people_first = bool(counted or (totals and not scored))
     sections = [
         results.failures(runs),
+        *(people if people_first else ()),
         Section("trade-offs", "Accuracy against latency", text, charts=charts),
         results.robustness(good),
         results.results(runs, best),
         results.parts(good),
-        results.counts(good),
+        *(() if people_first else people),
         compression.stages(named),
         compression.channels(named),
         *_moments(ranked, histories, hides_faces, context),
         devices.bench(good),
         *devices.estimates(records),
         *devices.selftests(records),
-        commands(runs, histories, reveal, context),
+        *([commands(runs, histories, reveal, context)] if records else ()),
         Section("missing", "Not shown", "", (), notes=[f"No stages or channels: {why}." for why in gone.values()][:10]),
     ]
-    page = Page(_title(runs), _headlines(runs), list(filter(None, sections)), hides_faces)
+    title, headlines = _title(runs), _headlines(runs)
+    if people_first:
+        failed = [each for each in headlines if each[0] == "failed"]
+        title, headlines = footfall.title_of(totals), [*failed, *footfall.headlines(totals, counted)]
+    page = Page(title, headlines, list(filter(None, sections)), hides_faces)
     return page if reveal else without_folders(page)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..core.corruption import KINDS
 from ..steps.evaluation.results import AP_NAMES
 from .charts import MUTED, TONES, Chart, Series, axis, trade_off, unbeaten
-from .elements import Column, Section, Sheet, numbers_in, with_figures
+from .elements import Column, Section, Sheet
 from .runs import LABELS, LATENCY, Run, figures_in, parts_of
 
 MAX_CHARTS = 12
@@ -55,18 +55,6 @@ def parts(runs: Sequence[Run]) -> Section:
     columns = [Column("run", on_page=len(runs) > 1), Column("part"), *_figure_columns(runs)]
     text = "The parts that the results were combined from."
     return Section("parts", "By sequence and class", text, sheet=Sheet(columns, rows, limit=60))
-
-
-def counts(runs: Sequence[Run]) -> Section:
-    rows = [
-        {**numbers_in(figures), "run": run.title, "zone": zone, "class": name}
-        for run in runs
-        if not run.is_earlier
-        for zone in parts_of(run.record, "counts")
-        for name, figures in parts_of(run.record["counts"], zone).items()
-    ]
-    columns = with_figures([Column("run", on_page=len(runs) > 1), Column("zone"), Column("class")], [], rows, ",g")
-    return Section("counts", "Counts", "The totals of mot count, by zone.", sheet=Sheet(columns, rows))
 
 
 def failures(runs: Sequence[Run]) -> Section:

@@ -17,6 +17,7 @@ from ..core.records import Json
 from ..core.zones import FEET, Zones
 
 HOST, PORT = "127.0.0.1", 8080
+HOST_HELP = "The address to listen on. Any but a loopback one needs a token."
 TABLES = ("serve", "space", "mqtt", "webhook")
 """The tables that only the service reads."""
 POINT = Option("point", str, zones.POINTS, None)
@@ -195,7 +196,7 @@ def _camera(
         shapes,
         ways,
         str(POINT.convert(table.get("point", FEET), owner)),
-        _file(table, "certificate", path, owner),
+        _file(table, "certificate", path, owner) or (fallback.certificate if fallback else None),
         fps if isinstance(fps, float) else None,
         own is not None,
         {key: value for key, value in table.items() if key not in _OF_A_CAMERA},

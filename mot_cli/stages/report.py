@@ -1,8 +1,9 @@
-"""`report`: one HTML page, and CSV files beside it, for a pipe or a sweep."""
+"""`report`: one HTML page, and CSV files beside it, for a pipe, a sweep or stored counts."""
 
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from datetime import date
 from pathlib import Path
 from typing import cast
 
@@ -31,13 +32,18 @@ def report(
     files: Input | Sequence[Input] = (),
     output: Output | None = None,
     reveal: bool = False,
+    since: str | date | None = None,
+    until: str | date | None = None,
     context: Context | None = None,
 ) -> Record | list[Record]:
     """Write the page for a record or several, and for those saved in `files`. Returns the record, or a list of all.
 
+    `files` may also be event stores and CSV files of counts, of which `since` and `until` choose the days.
     Faces and full paths are hidden unless `reveal` is set, and faces even then after an earlier `blur`.
     """
+    from ..reporting.count_files import holds_counts, read_footfall
     from ..reporting.page import page_of, write_sheet
+    from ..service.periods import day_named
 
     path = Path(output or DEFAULT_OUTPUT)
     saved = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
@@ -46,11 +52,16 @@ def report(
     if isinstance(records, str | Path):
         raise MotError(f"the first argument is a record or several; give {records} as files=")
     given = [records] if isinstance(records, dict) else list(records or ())
-    given = [_checked(_without_passwords(record)) for record in (*given, *(r for file in saved for r in _read(file)))]
-    if not given:
-        raise MotError("nothing to report on: pipe in a stage or a sweep, or name files of saved records")
+    context, counts = context or Context(), list(filter(holds_counts, saved))
+    given += [record for file in saved if file not in counts for record in _read(file)]
+    given = [_checked(_without_passwords(record)) for record in given]
+    if not (given or counts):
+        raise MotError("nothing to report on: pipe in a stage, or name an event store, a counts.csv or saved records")
+    if (since or until) and not counts:
+        raise MotError("--since and --until choose the days of an event store or a counts.csv; name one")
+    first, last = (day_named(day, flag) if day else None for day, flag in ((since, "--since"), (until, "--until")))
 
-    page = page_of(given, context or Context(), reveal)
+    page = page_of(given, context, reveal, read_footfall(counts, first, last, context) if counts else None)
     sheets = [section for section in page.sections if section.sheet and section.sheet.rows]
     tables = {each.name: path.with_name(f"{path.stem}-{each.name}.csv") for each in sheets}
     check_outputs([path, *tables.values()], [*saved, *(name for record in given for name in record.get("inputs", ()))])

@@ -16,6 +16,7 @@ LINES = [
     "mot doctor",
     "mot init --help",
     "mot pull --help",
+    "mot serve --help",
     "mot quantize --data scene --method ptq --images 1 --max-drop 1 | mot export -o model.mot",
     "mot import model.mot | mot show",
     "mot detect scene --classes person,head | mot track | mot bind --video seen.mp4 | mot eval"

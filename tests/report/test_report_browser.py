@@ -1,10 +1,7 @@
 """The page in headless Chromium."""
 
 import json
-import os
-import shutil
 
-import pytest
 from report_samples import HOSTILE, SELFTEST, cells, failed
 
 import mot_cli
@@ -21,22 +18,6 @@ const texts = [...document.querySelectorAll("h1, h2, p, td, th, a, pre, .basis")
 const ratios = texts.map(text => light(getComputedStyle(text).color) / behind);
 return [behind, Math.min(...ratios.map(ratio => Math.max(ratio, 1 / ratio)))];
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    webdriver = pytest.importorskip("selenium.webdriver")
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("chromium and chromedriver are not on PATH (Debian: chromium and chromium-driver)")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = ["headless", "disable-background-networking", "disable-component-update", "disable-dev-shm-usage"]
-    for flag in [*flags, "disable-gpu", "host-resolver-rules=MAP * ~NOTFOUND", *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
 
 
 def test_the_page_in_a_browser(browser, tmp_path, walkers):

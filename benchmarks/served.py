@@ -1,0 +1,144 @@
+"""`mot serve` in a process of its own, and cameras for it, for serve_streams.py and serve_soak.py."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from itertools import count
+from pathlib import Path
+
+import av
+import cv2
+import psutil
+
+from mot_cli.media.location import locate
+from mot_cli.media.sources import open_source
+
+TESTS = Path(__file__).parents[1] / "tests"
+sys.path[:0] = [str(TESTS), str(TESTS / "service"), str(TESTS / "live")]
+import loopback  # noqa: E402
+import services  # noqa: E402
+
+DATA = Path(os.environ["MOT_TEST_DATA"]).resolve()
+TERRACE = DATA / "data/terrace/terrace1-c0"
+FPS, KEY_FRAMES = 25, 25
+# The command as it is, but that it prints when each event is decided, and that SIGUSR1 and 2 set its clock by an hour.
+LAUNCHER = """
+import os, signal, time
+from mot_cli.cli import main
+from mot_cli.service.recorder import Recorder
+report, wall, step = Recorder.report, time.time, []
+def told(self, found):
+    for event in found.events:
+        os.write(1, f"{event.key} {time.monotonic()}\\n".encode())
+    report(self, found)
+Recorder.report, time.time = told, lambda: wall() + sum(step)
+signal.signal(signal.SIGUSR1, lambda *_: step.append(3600))
+signal.signal(signal.SIGUSR2, lambda *_: step.append(-3600))
+main()
+"""
+
+
+class Served:
+    """`decided` has the time of each event by its key, and `said` the messages."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.port = folder, loopback.free_port()
+        self.web = services.Web(f"http://127.0.0.1:{self.port}")
+        self.decided: dict[str, float] = {}
+        self.said: list[str] = []
+
+    def start(self) -> None:
+        words = [sys.executable, "-c", LAUNCHER, "serve", "--port", str(self.port)]
+        pipes = subprocess.DEVNULL, subprocess.PIPE, subprocess.PIPE
+        self.process = process = subprocess.Popen(words, -1, None, *pipes, cwd=self.folder, text=True)
+
+        def note() -> None:
+            for line in process.stdout or ():
+                self.decided[line.split()[0]] = float(line.split()[1])
+
+        self._readers = [
+            threading.Thread(target=note),
+            threading.Thread(target=self.said.extend, args=[process.stderr]),
+        ]
+        for reader in self._readers:
+            reader.start()
+        loopback.until(lambda: process.poll() is not None or services.listens(self.port))
+        assert process.poll() is None, "".join(self.said)
+
+    def stop(self, kill: bool = False) -> int:
+        (self.process.kill if kill else self.process.terminate)()
+        for reader in self._readers:
+            reader.join()
+        return self.process.wait()
+
+    def megabytes(self) -> float:
+        return psutil.Process(self.process.pid).memory_info().rss / 1e6
+
+    def cpu_seconds(self) -> float:
+        return sum(psutil.Process(self.process.pid).cpu_times()[:2])
+
+
+def write_terrace(path: Path, size: tuple[int, int], first: int, last: int) -> Path:
+    """As a camera encodes: H.264 without B-frames, with a key frame each second."""
+    with av.open(str(path), "w") as container:
+        options = {
+            "preset": "veryfast",
+            "tune": "zerolatency",
+            "g": str(KEY_FRAMES),
+            "sc_threshold": "0",
+            "threads": "1",
+        }
+        stream = container.add_stream("libx264", FPS, options)
+        stream.codec_context.width, stream.codec_context.height = size
+        for frame in open_source(locate(TERRACE)).frames((first, last)):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(cv2.resize(frame.image(), size), "bgr24")))  # type: ignore[arg-type]
+        container.mux(stream.encode())
+    return path
+
+
+def looped(clip: Path, targets: Sequence[str], stack: ExitStack) -> Iterator[None]:
+    """Sends the next frame to the next target at each step. Each goes round the clip from another key frame."""
+    stored = stack.enter_context(av.open(str(clip)))
+    packets = [(bytes(packet), packet.is_keyframe) for packet in stored.demux() if packet.size]
+    outputs = []
+    for target in targets:
+        live = {"format": "rtsp", "options": {"rtsp_transport": "tcp"}} if target.startswith("rtsp:") else {}
+        container = stack.enter_context(av.open(target, "w", **live))  # type: ignore[call-overload]
+        outputs.append((container, container.add_stream_from_template(stored.streams.video[0])))
+    for index in count():
+        for number, (container, stream) in enumerate(outputs):
+            data, key = packets[(index + number * KEY_FRAMES) % len(packets)]
+            packet = av.Packet(data)
+            packet.stream, packet.is_keyframe, packet.time_base = stream, key, Fraction(1, FPS)
+            packet.pts = packet.dts = index
+            container.mux(packet)
+            yield
+
+
+@contextmanager
+def cameras(clip: Path, port: int, names: Sequence[str]) -> Iterator[threading.Event]:
+    """Publishes at the clip's pace. While the event is set, the cameras stay connected and send nothing."""
+    stopped, stalled = threading.Event(), threading.Event()
+
+    def publish() -> None:
+        with ExitStack() as stack:
+            due = time.monotonic()
+            for _ in looped(clip, [f"rtsp://camera:camera@127.0.0.1:{port}/{name}" for name in names], stack):
+                due += 1 / FPS / len(names)
+                while stalled.is_set() and not stopped.wait(0.05):
+                    due = time.monotonic()
+                if stopped.wait(max(0.0, due - time.monotonic())):
+                    return
+
+    thread = threading.Thread(target=publish)
+    thread.start()
+    try:
+        yield stalled
+    finally:
+        stopped.set()
+        thread.join()
