@@ -43,7 +43,7 @@ near = [[0.0, 0.75], [1.0, 0.75], [1.0, 1.0], [0.0, 1.0]]
 # [camera.door]
 # data = ["door.mp4"]
 # source = "door.mp4"  # or an rtsp:// address, or a camera's number
-# zones.entrance = [[0.2, 0.6], [0.8, 0.6]]
+# zones.entrance = [[0.2, 0.6], [0.8, 0.6]]  # or draw them on the page of `mot serve`
 """
 
 
