@@ -10,6 +10,7 @@ import mot_cli
 from mot_cli.api import Compressor, Outcome
 from mot_cli.contracts import registry
 from mot_cli.core.errors import MotError
+from mot_cli.core.samples import Sample
 from mot_cli.media.location import locate
 from mot_cli.media.sources import open_source
 from mot_cli.models.importing import import_onnx
@@ -24,9 +25,9 @@ def person(yolox):
 
 
 def test_held_out_frames_never_neighbour_learnt_ones():
-    for learn, held_out in footage._stretches(list(range(100)), gap=7):
+    for learn, held_out in footage._stretches([Sample(None, number=3 * at) for at in range(100)], fps=21):
         assert len(held_out) == 20
-        assert min(abs(a - b) for a in learn for b in held_out) == 8
+        assert min(abs(a.number - b.number) for a in learn for b in held_out) == 24
 
 
 def test_a_folder_of_frames_is_split_in_time_and_one_of_photos_is_not(person, shared):

@@ -28,18 +28,22 @@ class Changes:
     """Where each frame differs from the usual picture."""
 
     masks: list[Mask]
+    strong: list[Mask]
+    """Where it differs twice as much, which a soft shadow does not."""
     scale: float
     """From the samples' pixels to the masks'."""
 
     @classmethod
     def against(cls, usual: Image, samples: Sequence[Sample], level: int) -> "Changes":
-        reference, masks = _small(usual), []
+        reference, masks, strong = _small(usual), [], []
         for sample in samples:
             small = _small(sample.image)
             exposure = np.median((reference[::4, ::4] + 8.0) / (small[::4, ::4] + 8.0), axis=(0, 1))
             blue, green, red = cv2.split(cv2.absdiff(cv2.transform(small, np.diag(exposure)), reference))
-            masks.append((np.maximum(np.maximum(blue, green), red) > level).astype(np.uint8))
-        return cls(masks, reference.shape[1] / usual.shape[1])
+            difference = np.maximum(np.maximum(blue, green), red)
+            masks.append((difference > level).astype(np.uint8))
+            strong.append((difference > 2 * level).astype(np.uint8))
+        return cls(masks, strong, reference.shape[1] / usual.shape[1])
 
     def share(self, at: int, boxes: Boxes) -> Floats:
         """Of each box's pixels in this frame, those that have changed."""

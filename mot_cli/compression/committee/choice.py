@@ -19,12 +19,12 @@ from ...media.seeking import packets_are_frames
 from ...media.sources import Source, Video
 from ...tracking.overlap import Floats
 
-MAX_FRAMES, MAX_IMAGES = 320, 600
+MAX_FRAMES, MAX_IMAGES = 400, 600
 MAX_PIXELS = 200_000_000  # of all that is held at once
 FEWEST_FRAMES = 100  # a clip is not thinned to fewer
 SLOWEST, FASTEST = 5, 12.5  # frames a second: people can still be followed, and neighbours still differ
-RUN = 10  # frames
-SURVEYED, MOST_SURVEYED = 100, 400  # places in a long source; more where most are empty
+RUN = 8  # frames
+SURVEYED, MOST_SURVEYED = 150, 450  # places in a long source; more where most are empty
 EMPTY_SHARE = 0.1  # of the runs, for the scene without people
 THUMBNAIL, CHANGED_LEVEL, CHANGED_SHARE = (64, 48), 25, 0.01
 

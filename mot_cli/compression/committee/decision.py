@@ -6,29 +6,35 @@ import numpy as np
 
 from ...core.arrays import BOX_CLASS, BOX_SCORE, Boxes
 from ...core.samples import Sample
+from ...tracking.overlap import Floats, overlaps, touching
 from .background import STIRRED_LEVEL, Changes, mean_inside, usual_picture
-from .voting import LIKELY
+from .fusion import LIKELY, SURE
+from .in_time import centres
+from .members import extent
 
-# Scores fall as people hide each other, so the threshold is a share of the scene's usual score, within limits.
-LEARNT_SHARE, LOWEST, HIGHEST = 0.42, 0.15, 0.3
-DOUBTFUL_SHARE = 0.6  # of the threshold
+# Scores fall as people hide each other. So the threshold falls with the number of likely neighbours.
+NEIGHBOURS, THRESHOLDS = (2, 10), (0.25, 0.115)
+REACH, LIKE_SIZE = 3.5, 1.65  # a neighbour is within so many of a box's sizes, and differs from its size by less
+USUAL_SCORE, LOWEST_SHARE = 0.45, 0.7  # where a class's likely boxes score less, its thresholds fall, down to a share
+DOUBTFUL_SHARE, DOUBTFUL = 0.55, 0.085  # of the threshold; and the least score
+TWIN_OVERLAPS, TWIN_SHARES = (0.45, 0.65), (1, 0.5)  # what a box keeps of its score, by its IoU with a better one
 STILL_NOW, STILL_EVER = 0.15, 0.25  # the share of a box's pixels that differ from the usual picture
-LIFELIKE = 0.35  # a thing that never moves is part of the background, unless it scores this much
 
 
 def decide(found: Sequence[Boxes]) -> tuple[list[Boxes], list[Boxes]]:
     """Each image's labels and ignored boxes."""
     pooled = np.concatenate(found)
-    thresholds = np.full(int(pooled[:, BOX_CLASS].max(initial=0)) + 1, HIGHEST)
+    shares = np.ones(int(pooled[:, BOX_CLASS].max(initial=0)) + 1)
     likely = pooled[pooled[:, BOX_SCORE] >= LIKELY]
     for kind in np.unique(likely[:, BOX_CLASS]).astype(int):
         usual = np.median(likely[likely[:, BOX_CLASS] == kind, BOX_SCORE])
-        thresholds[kind] = np.clip(LEARNT_SHARE * usual, LOWEST, HIGHEST)
+        shares[kind] = np.clip(usual / USUAL_SCORE, LOWEST_SHARE, 1)
     labels, ignored = [], []
-    for boxes in found:
-        share = boxes[:, BOX_SCORE] / thresholds[boxes[:, BOX_CLASS].astype(int)]
-        labels.append(boxes[share >= 1])
-        ignored.append(boxes[(share >= DOUBTFUL_SHARE) & (share < 1)])
+    for boxes in map(_with_twins_lowered, found):
+        needed = np.interp(_neighbours(boxes), NEIGHBOURS, THRESHOLDS) * shares[boxes[:, BOX_CLASS].astype(int)]
+        learnt = boxes[:, BOX_SCORE] >= needed
+        labels.append(boxes[learnt])
+        ignored.append(boxes[~learnt & (boxes[:, BOX_SCORE] >= np.maximum(DOUBTFUL_SHARE * needed, DOUBTFUL))])
     return labels, ignored
 
 
@@ -41,8 +47,29 @@ def without_still(found: Sequence[Boxes], samples: Sequence[Sample]) -> tuple[li
         still = changes.share(at, boxes) < STILL_NOW
         still &= mean_inside(ever, boxes[:, :BOX_SCORE] * changes.scale) < STILL_EVER
         moving.append(boxes[~still])
-        doubtful.append(boxes[still & (boxes[:, BOX_SCORE] >= LIFELIKE)])
+        doubtful.append(boxes[still & (boxes[:, BOX_SCORE] >= SURE)])
     # Where most people keep still, as in a lecture, stillness says nothing against them.
-    if sum(map(len, doubtful)) > sum(np.count_nonzero(boxes[:, BOX_SCORE] >= LIFELIKE) for boxes in moving):
+    if sum(map(len, doubtful)) > sum(np.count_nonzero(boxes[:, BOX_SCORE] >= SURE) for boxes in moving):
         return [np.concatenate(both) for both in zip(moving, doubtful, strict=True)], [each[:0] for each in doubtful]
     return moving, doubtful
+
+
+def _with_twins_lowered(boxes: Boxes) -> Boxes:
+    """Best first. A box that much overlaps a better one is more often the same person than another."""
+    boxes = boxes[np.argsort(-boxes[:, BOX_SCORE], kind="stable")]
+    pairs, ious = overlaps(boxes, boxes, TWIN_OVERLAPS[0])
+    worse, better = pairs.T
+    most = np.zeros(len(boxes))
+    np.maximum.at(most, worse, ious * (better < worse) * (boxes[worse, BOX_CLASS] == boxes[better, BOX_CLASS]))
+    boxes[:, BOX_SCORE] *= np.interp(most, TWIN_OVERLAPS, TWIN_SHARES)
+    return boxes[np.argsort(-boxes[:, BOX_SCORE], kind="stable")]
+
+
+def _neighbours(boxes: Boxes) -> Floats:
+    likely = boxes[boxes[:, BOX_SCORE] >= LIKELY]
+    middles, reach = centres(boxes), REACH * extent(boxes)[:, None]
+    around, points = np.hstack([middles - reach, middles + reach]), np.hstack([centres(likely), centres(likely) + 1])
+    ours, theirs = touching(around, points).T
+    alike = np.abs(np.log(extent(boxes)[ours] / extent(likely)[theirs])) < np.log(LIKE_SIZE)
+    alike &= boxes[ours, BOX_CLASS] == likely[theirs, BOX_CLASS]
+    return np.asarray(np.bincount(ours, alike, len(boxes)), float)

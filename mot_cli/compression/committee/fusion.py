@@ -6,27 +6,59 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, MAX_BOXES_PER_FRAME, Boxes
+from ...core.samples import Sample
 from ...media.frames import Size
 from ...runtime.suppress import suppress
 from ...tracking.overlap import Floats, Indices, overlaps
 from .members import Member
 
 SAME_OBJECT = 0.62  # IoU
-LEAST_FUSED = 0.04
+LEAST_FUSED, LIKELY, SURE = 0.04, 0.2, 0.35  # fused scores
+LEAST_TRUST = 0.1
 
 
 class Vote(NamedTuple):
     member: Member
     mirrored: bool
     boxes: Boxes
+    trust: Floats | None = None
+    """By class, from 0 to 1. See `trusted`."""
+
+    def say(self, boxes: Boxes, size: Size) -> Floats:
+        competence = self.member.competence(boxes, size)
+        return competence if self.trust is None else competence * self.trust[boxes[:, BOX_CLASS].astype(int)]
 
 
 def fuse(votes: Sequence[Vote], size: Size) -> Boxes:
     """Each object's mean box and mean score, best first. A member counts as far as it can see objects of that size."""
     weighted = [vote.boxes.copy() for vote in votes]
     for boxes, vote in zip(weighted, votes, strict=True):
-        boxes[:, BOX_SCORE] *= vote.member.competence(boxes, size)
-    return merged(weighted, lambda boxes: np.sum([vote.member.competence(boxes, size) for vote in votes], axis=0))
+        boxes[:, BOX_SCORE] *= vote.say(boxes, size)
+    return merged(weighted, lambda boxes: np.sum([vote.say(boxes, size) for vote in votes], axis=0))
+
+
+def fuse_all(votes: Sequence[Sequence[Vote]], samples: Sequence[Sample]) -> list[Boxes]:
+    return [fuse(cast, sample.size) for cast, sample in zip(votes, samples, strict=True)]
+
+
+def trusted(votes: Sequence[Sequence[Vote]], fused: Sequence[Boxes], classes: int) -> list[list[Vote]]:
+    """Each image's votes, with a trust that follows how well their member sees the likely objects of this footage.
+
+    So a teacher that is blind to a scene or a class does not outvote one that is not.
+    """
+    sums = {vote.member: np.zeros((2, classes)) for cast in votes for vote in cast}
+    for cast, boxes in zip(votes, fused, strict=True):
+        likely = boxes[boxes[:, BOX_SCORE] >= LIKELY]
+        kinds = likely[:, BOX_CLASS].astype(int)
+        for vote in cast:
+            ours, theirs = overlaps(likely, vote.boxes, 0.5)[0].T
+            scores = np.zeros(len(likely))
+            np.maximum.at(scores, ours, vote.boxes[theirs, BOX_SCORE] * (vote.boxes[theirs, BOX_CLASS] == kinds[ours]))
+            sums[vote.member] += np.bincount(kinds, scores, classes), np.bincount(kinds, None, classes)
+    levels = {member: (total + LIKELY) / (count + 1) for member, (total, count) in sums.items()}
+    best = np.max(list(levels.values()), axis=0)
+    trust = {member: np.maximum(level / best, LEAST_TRUST) for member, level in levels.items()}
+    return [[vote._replace(trust=trust[vote.member]) for vote in cast] for cast in votes]
 
 
 def merged(sets: Sequence[Boxes], say: Callable[[Boxes], Floats] | None = None) -> Boxes:
@@ -42,7 +74,7 @@ def merged(sets: Sequence[Boxes], say: Callable[[Boxes], Floats] | None = None) 
         np.add.at(corners, objects, pooled[rows, :BOX_SCORE] * strength[rows, None])
         fused, sums, corners = fused[sums > 0], sums[sums > 0], corners[sums > 0]
         fused[:, :BOX_SCORE] = corners / sums[:, None]
-        fused[:, BOX_SCORE] = np.minimum(sums / (say(fused) if say else len(sets)), 1)
+        fused[:, BOX_SCORE] = np.minimum(sums / (np.maximum(say(fused), 1e-9) if say else len(sets)), 1)
     return suppress(fused[fused[:, BOX_SCORE] >= LEAST_FUSED], SAME_OBJECT, MAX_BOXES_PER_FRAME).astype(float)
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from ...core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, X1, X2, Y2, Boxes
 from ...tracking.assignment import assign
 from ...tracking.overlap import Floats, Indices, overlaps
-from .fusion import merged
+from .fusion import SURE, merged
 
-MARGIN = 0.25  # of a box's sides, added all round so that a fast walker still overlaps himself
+MARGIN = 0.25  # of a box's sides, added all round so that a fast walker still overlaps their last box
 LEAST_OVERLAP = 0.3
 LONGEST_GAP = 1.0  # seconds
 STARTS_A_TRACK = 0.06
-LONGEST_PERIOD, SURE, FEWEST_TO_TELL, FOLLOWED_SHARE = 0.4, 0.35, 20, 0.7
+LONGEST_PERIOD = 0.4  # seconds between frames
+FEWEST_TO_TELL, FOLLOWED_SHARE = 20, 0.7  # of the sure boxes
 VELOCITY_GAIN = 0.35
 SCORE_SECONDS, PLACE_SECONDS, SIZE_SECONDS = 0.6, 0.12, 0.4  # the deviations of the windows that smooth a track
 OWN_SHARE = 0.2  # of a box's score; the rest is its track's

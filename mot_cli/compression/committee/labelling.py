@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...contracts import registry
-from ...core.arrays import BOX_CLASS, BOX_SCORE, Boxes, Image
+from ...core.arrays import BOX_SCORE, Boxes, Image
 from ...core.classes import BODIES, plain_name
 from ...core.model import Model
 from ...core.samples import Sample
@@ -14,19 +14,22 @@ from ...core.spans import Span
 from ...media.sources import Source, open_source
 from ...training.data import Data
 from ...training.footage import LABELLED_SIDE, MIN_FRAMES, check_enough, is_one_scene, split
-from . import choice, in_time
+from . import choice, in_time, stature
 from .background import CHANGED_LEVEL, Changes, is_fixed, usual_picture
-from .decision import LIFELIKE, decide, without_still
-from .fusion import Vote, fuse
+from .decision import decide, without_still
+from .fusion import LIKELY, SURE, Vote, fuse, fuse_all, trusted
 from .members import Looking, Member, members_of
-from .movers import find_movers, recognised, unexplained
+from .movers import find_movers, with_movers
 from .stored import ModelLabels
-from .voting import LIKELY, Voting, doubt
+from .voting import Voting, doubt
 
 # For one source, in multiply-accumulates, of which a recent core does about 1e11 a second.
-OPERATIONS = 4e12  # for the user's model and the starter
+OPERATIONS = 5e12  # for the user's model and the starter
 EXTRA_OPERATIONS = 2.5e12  # for all other teachers
-SURVEY_OPERATIONS = MOVER_OPERATIONS = 5e11
+SURVEY_OPERATIONS = 6e11
+
+
+COUNTED = 0.25  # weaker labels do not show that there is enough to judge by
 
 
 def label(data: Data, name: str, classes: Sequence[str], own: Sequence[Model], extra: Sequence[Model]) -> ModelLabels:
@@ -50,11 +53,12 @@ def label(data: Data, name: str, classes: Sequence[str], own: Sequence[Model], e
     check_enough(samples, name)
 
     allowances = [OPERATIONS / len(own) for _ in own] + [EXTRA_OPERATIONS / len(extra) for _ in extra]
-    found = Voting(samples, members, allowances, name).run()
+    votes = Voting(samples, members, allowances, name).run()
+    votes = trusted(votes, fuse_all(votes, samples), len(classes))
     if one_scene:
-        labels, ignored, background = _in_a_scene(found, samples, step, source.fps, classes, quick)
+        labels, ignored, background = _in_a_scene(votes, samples, step, source.fps, classes, quick)
     else:
-        (labels, ignored), background = decide(found), None
+        (labels, ignored), background = decide(fuse_all(votes, samples)), None
 
     samples = [replace(sample, labels=boxes) for sample, boxes in zip(samples, labels, strict=True)]
     numbers = [sample.number for sample in samples]
@@ -65,30 +69,28 @@ def label(data: Data, name: str, classes: Sequence[str], own: Sequence[Model], e
 
 
 def _in_a_scene(
-    found: list[Boxes], samples: Sequence[Sample], step: int, fps: float, classes: Sequence[str], quick: list[Member]
+    votes: list[list[Vote]], samples: list[Sample], step: int, fps: float, classes: Sequence[str], quick: list[Member]
 ) -> tuple[list[Boxes], list[Boxes], Image | None]:
-    """The labels, the ignored boxes and the empty scene, with what time and the background add."""
+    """The labels, the ignored boxes and the empty scene, with what the place, time and the background add."""
+    found, size, period = fuse_all(votes, samples), samples[0].size, step / fps
     runs = np.split(np.arange(len(samples)), 1 + np.flatnonzero(np.diff([each.number for each in samples]) != step))
-    if continuous := in_time.is_continuous([[found[at] for at in run] for run in runs], step / fps):
-        found = [boxes for run in runs for boxes in in_time.corrected([found[at] for at in run], step / fps)]
+    body = next((kind for kind, name in enumerate(classes) if plain_name(name) in BODIES), -1)
+    if upright := stature.are_upright(found, body) and all(sample.size == size for sample in samples):
+        found = stature.with_legs(found, votes, size, body)
+    if continuous := in_time.is_continuous([[found[at] for at in run] for run in runs], period):
+        found = [boxes for run in runs for boxes in in_time.corrected([found[at] for at in run], period)]
+    if upright:
+        found = [stature.with_shoulders(boxes, size, body) for boxes in found]
     if not is_fixed(samples, [boxes[boxes[:, BOX_SCORE] >= LIKELY] for boxes in found]):
         return *decide(found), None
 
     found, still = without_still(found, samples)
     labels, ignored = decide(found)
-    ignored = [np.concatenate(both) for both in zip(ignored, still, strict=True)]
-    people = [np.concatenate(both) for both in zip(labels, still, strict=True)]
-    background = usual_picture(samples, people)
-    body = next((kind for kind, name in enumerate(classes) if plain_name(name) in BODIES), None)
-    if body is not None and continuous:
+    background = usual_picture(samples, [np.concatenate(both) for both in zip(labels, still, strict=True)])
+    if body >= 0 and continuous:
         changes = Changes.against(background, samples, CHANGED_LEVEL)
-        movers = find_movers(changes, runs, step / fps, body)
-        movers = unexplained(movers, [boxes[boxes[:, BOX_CLASS] == body] for boxes in people], changes)
-        for mover, sure in zip(movers, recognised(movers, samples, quick, MOVER_OPERATIONS), strict=True):
-            target = labels if sure else ignored
-            for at, box in zip(*mover, strict=True):
-                target[at] = np.vstack([target[at], box])
-    return labels, ignored, background
+        labels, ignored = with_movers(find_movers(changes, runs, period, body), labels, ignored, samples, quick)
+    return labels, [np.concatenate(both) for both in zip(ignored, still, strict=True)], background
 
 
 def _quickest(members: Sequence[Member]) -> list[Member]:
@@ -102,7 +104,7 @@ def _runs_of_frames(source: Source, span: Span, side: int, quick: Sequence[Membe
     def worth(sample: Sample) -> float:
         """It grows with the objects, and with the doubt about them."""
         boxes = fuse([Vote(each.member, False, each(sample, False)) for each in looking], sample.size)
-        sure = np.count_nonzero(boxes[:, BOX_SCORE] >= LIFELIKE)
+        sure = np.count_nonzero(boxes[:, BOX_SCORE] >= SURE)
         return float(sure and np.sqrt(sure) + 2 * np.sqrt(doubt(boxes)))
 
     looking = list(map(Looking, quick))
@@ -111,4 +113,4 @@ def _runs_of_frames(source: Source, span: Span, side: int, quick: Sequence[Membe
 
 
 def _objects(samples: Sequence[Sample]) -> int:
-    return sum(np.count_nonzero(each.labels[:, BOX_SCORE] >= LIKELY) for each in samples if each.labels is not None)
+    return sum(np.count_nonzero(each.labels[:, BOX_SCORE] >= COUNTED) for each in samples if each.labels is not None)

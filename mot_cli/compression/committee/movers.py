@@ -9,8 +9,8 @@ import numpy as np
 from ...core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, X1, X2, Y1, Y2, Boxes, Image
 from ...core.samples import Sample, spread
 from ...core.threads import in_order
-from ...tracking.overlap import Indices, overlaps
-from .background import MOSTLY_CHANGED, Changes, covered, mean_inside
+from ...tracking.overlap import Floats, Indices, overlaps
+from .background import MOSTLY_CHANGED, Changes, mean_inside
 from .in_time import centres, follow
 from .members import Looking, Member, extent
 
@@ -20,12 +20,15 @@ SMALLEST, LEAST_FILL, LONGEST_SHAPE = (
     4.5,
 )  # a blob's size in the mask's pixels, its share of its box, its aspect
 FEWEST_FRAMES, SHORTEST_WAY, FASTEST = 4, 0.7, 6.0  # the way in the mover's own sizes, and its speed in those a second
-EXPLAINED = 0.4  # of a blob, inside labels
+SOLID = 0.35  # of a blob's pixels differ strongly
+EXPLAINED = 0.4  # of a blob's box, inside labels
+SAME_THING = 0.4  # the IoU of a blob and a teacher's box
 USUAL_SIZE = 0.6, 1.45  # of the size of the labelled people nearby
 NEIGHBOURS = 15
-CLOSE_LOOKS, CONTEXT = 3, 1.1  # at each mover; and from its centre to the edge of its crop, in its longer sides
-RECOGNISED = 0.35  # the teachers' mean score for its best turn
-MOSTLY_PEOPLE = 0.6  # where this share of the movers is recognised, so are the rest
+OPERATIONS = 6e11  # for the close looks
+CLOSE_LOOKS, CONTEXT = 4, 1.0  # at each mover; and from its centre to the edge of its crop, in its longer sides
+RECOGNISED = 0.35  # the teachers' mean score for its best turn, or the share of its frames in which it has a label
+FEWEST_MOVERS, MOSTLY_PEOPLE = 5, 0.8  # where this share of the movers is recognised, so are the rest
 SCORE = 0.3  # of a label that comes from motion
 
 
@@ -46,32 +49,62 @@ def find_movers(changes: Changes, runs: Sequence[Indices], period: float, kind: 
     return movers
 
 
-def unexplained(movers: Sequence[Mover], labels: Sequence[Boxes], changes: Changes) -> list[Mover]:
-    """The movers, in just those frames where no label covers them and they have the size of the people around."""
-    known = np.concatenate(labels)
-    places, sizes = centres(known), extent(known)
-    left = []
-    for mover in movers:
-        kept = np.zeros(len(mover.images), bool)
-        for index, (at, box) in enumerate(zip(mover.images, mover.boxes[:, None], strict=True)):
-            mask, corners = changes.masks[at], box[:, :BOX_SCORE] * changes.scale
-            inside = mean_inside(mask * covered(labels[at] * changes.scale, *mask.shape), corners)
-            if inside[0] < EXPLAINED * mean_inside(mask, corners)[0]:
-                near = sizes[np.argsort(np.linalg.norm(places - centres(box), axis=1))[:NEIGHBOURS]]
-                kept[index] = len(near) < NEIGHBOURS or USUAL_SIZE[0] < extent(box)[0] / np.median(near) < USUAL_SIZE[1]
-        if kept.any():
-            left.append(Mover(mover.images[kept], mover.boxes[kept]))
-    return left
-
-
-def recognised(
-    movers: Sequence[Mover], samples: Sequence[Sample], members: Sequence[Member], operations: float
-) -> list[bool]:
-    """Whether each is a person. The teachers get a close look at it, turned four ways, since they know people upright.
+def with_movers(
+    movers: Sequence[Mover],
+    labels: list[Boxes],
+    ignored: list[Boxes],
+    samples: Sequence[Sample],
+    members: Sequence[Member],
+) -> tuple[list[Boxes], list[Boxes]]:
+    """Where no label covers a mover, it becomes one if it is recognised as a person, and otherwise a doubtful place.
 
     Motion alone does not decide, because a car or a dog moves in the same way.
     """
-    affordable = int(operations / CLOSE_LOOKS / sum(member.operations for member in members))
+    if not movers:
+        return labels, ignored
+    kind, size = movers[0].boxes[0, BOX_CLASS], samples[0].size
+    people = [boxes[boxes[:, BOX_CLASS] == kind] for boxes in labels]
+    known = np.concatenate(people)
+    places, sizes = centres(known), extent(known)
+
+    def is_missed(at: int, box: Boxes) -> bool:
+        sides = np.minimum(people[at][:, X2:BOX_SCORE], box[X2:BOX_SCORE]) - np.maximum(people[at][:, :X2], box[:X2])
+        if sides.clip(0).prod(1).sum() >= EXPLAINED * extent(box[None])[0] ** 2:
+            return False
+        near = sizes[np.argsort(np.linalg.norm(places - centres(box[None]), axis=1))[:NEIGHBOURS]]
+        return len(near) < NEIGHBOURS or bool(USUAL_SIZE[0] < extent(box[None])[0] / np.median(near) < USUAL_SIZE[1])
+
+    missed = [np.array([is_missed(*each) for each in zip(*mover, strict=True)]) for mover in movers]
+    shares = [np.mean([_match(box, people[at]) is not None for at, box in zip(*each, strict=True)]) for each in movers]
+    sure = np.array(shares) >= RECOGNISED
+    unsure = [number for number, frames in enumerate(missed) if frames.any() and not sure[number]]
+    sure[unsure] = _close_looks([movers[number] for number in unsure], samples, members) >= RECOGNISED
+    if sure[unsure].sum() >= max(FEWEST_MOVERS, MOSTLY_PEOPLE * len(unsure)):
+        sure[unsure] = True
+
+    labels, ignored = list(labels), list(ignored)
+    for mover, frames, person in zip(movers, missed, sure, strict=True):
+        for at, box in zip(mover.images[frames], mover.boxes[frames], strict=True):
+            weak = _match(box, ignored[at])
+            if person and weak is not None:  # a teacher's box leaves out the shadow
+                labels[at] = np.vstack([labels[at], [*ignored[at][weak, :BOX_SCORE], SCORE, kind]])
+                ignored[at] = np.delete(ignored[at], weak, axis=0)
+            elif person and (box[:X2] > 0).all() and (box[X2:BOX_SCORE] < np.subtract(size, 1)).all():
+                labels[at] = np.vstack([labels[at], box])
+            elif weak is None:
+                ignored[at] = np.vstack([ignored[at], box])
+    return labels, ignored
+
+
+def _match(box: Boxes, others: Boxes) -> int | None:
+    pairs, ious = overlaps(box[None], others, SAME_THING)
+    ious *= others[pairs[:, 1], BOX_CLASS] == box[BOX_CLASS]
+    return int(pairs[ious.argmax(), 1]) if ious.any() else None
+
+
+def _close_looks(movers: Sequence[Mover], samples: Sequence[Sample], members: Sequence[Member]) -> Floats:
+    """The teachers' score for each, the longest first while the work lasts. Turned four ways, it is upright in one."""
+    affordable = int(OPERATIONS / CLOSE_LOOKS / sum(member.operations for member in members))
     longest = sorted(range(len(movers)), key=lambda number: -len(movers[number].images))[:affordable]
     asked = [(number, at) for number in longest for at in spread(range(len(movers[number].images)), CLOSE_LOOKS)]
     scores = np.zeros((len(asked), 4))
@@ -83,14 +116,12 @@ def recognised(
             image, places = _turned_four_ways(samples[images[at]].image, boxes[at])
             found = looking(Sample(image), False)
             found = found[found[:, BOX_CLASS] == boxes[at, BOX_CLASS]]
-            pairs = overlaps(places, found, 0.4)[0]
+            pairs = overlaps(places, found, SAME_THING)[0]
             return [found[pairs[pairs[:, 0] == turn, 1], BOX_SCORE].max(initial=0) for turn in range(4)]
 
         scores += np.array([each for _, each in in_order(look, asked)]) / len(members)
     owners = np.array([number for number, _ in asked], int)
-    means = np.bincount(owners, scores.max(1), len(movers)) / np.maximum(np.bincount(owners, None, len(movers)), 1)
-    sure = means >= RECOGNISED
-    return [True] * len(movers) if len(longest) >= 5 and sure[longest].mean() >= MOSTLY_PEOPLE else sure.tolist()
+    return np.bincount(owners, scores.max(1), len(movers)) / np.maximum(np.bincount(owners, None, len(movers)), 1)
 
 
 def _blobs(changes: Changes, at: int, kind: int) -> Boxes:
@@ -101,6 +132,7 @@ def _blobs(changes: Changes, at: int, kind: int) -> Boxes:
     left, top, width, height, area = cv2.connectedComponentsWithStats(mask)[2][1:].T.astype(float)
     compact = (area >= LEAST_FILL * width * height) & (np.maximum(width / height, height / width) <= LONGEST_SHAPE)
     corners = np.column_stack([left, top, left + width, top + height])[compact & (width * height >= SMALLEST**2)]
+    corners = corners[mean_inside(changes.strong[at], corners) >= SOLID * mean_inside(changes.masks[at], corners)]
     return np.column_stack([corners / changes.scale, np.full(len(corners), SCORE), np.full(len(corners), kind)])
 
 

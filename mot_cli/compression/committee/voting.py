@@ -6,13 +6,12 @@ from ...core.arrays import BOX_SCORE, Boxes
 from ...core.samples import Sample, spread
 from ...core.terminal import progress
 from ...core.threads import in_order
-from .fusion import Vote, fuse
+from .fusion import LIKELY, Vote, fuse_all
 from .members import Looking, Member
 
 FEWEST_LOOKS = 8  # that a teacher gets, however slow it is
 TRIAL_IMAGES = 6
 TRIAL_SHARE = 0.2  # of a teacher's work, at most, goes into finding out how large the objects are
-LIKELY = 0.25  # a fused score
 USEFUL = 0.75  # of the competence of a teacher's best member
 
 
@@ -25,26 +24,26 @@ class Voting:
         self.samples, self.teachers, self.left, self.name = samples, teachers, list(allowances), name
         self.votes: list[list[Vote]] = [[] for _ in samples]
 
-    def run(self) -> list[Boxes]:
-        """Each image's fused boxes."""
+    def run(self) -> list[list[Vote]]:
+        """Each image's votes. After every useful size has had its turn, the doubtful half gets the mirror images."""
         for first, *_ in self.teachers:
             affordable = int(self.left[first.teacher] * (1 - TRIAL_SHARE) / first.operations)
             self._ask(first, spread(range(len(self.samples)), max(FEWEST_LOOKS, affordable)), 0)
-        by_doubt = self._by_doubt(self._fused())
+        by_doubt = self._by_doubt(fuse_all(self.votes, self.samples))
         tried = spread(by_doubt[: max(TRIAL_IMAGES, len(by_doubt) // 2)], TRIAL_IMAGES)
         for members in self.teachers:
             most = TRIAL_SHARE * self.left[members[0].teacher] / len(tried)
             if larger := [member for member in members if members[0].operations < member.operations <= most]:
                 self._ask(larger[-1], tried, 0)
-        fused = self._fused()
+        fused = fuse_all(self.votes, self.samples)
         by_doubt = self._by_doubt(fused)
         for members in self.teachers:
             useful = self._useful(members, [(fused[at], self.samples[at]) for at in tried])
-            for turn in range(2):
+            for turn, images in enumerate([by_doubt, by_doubt[: len(by_doubt) // 2]]):
                 for member in useful:
                     affordable = int(max(0, self.left[member.teacher]) / member.operations)
-                    self._ask(member, sorted(by_doubt[:affordable]), members.index(member) + turn)
-        return self._fused()
+                    self._ask(member, sorted(images[:affordable]), members.index(member) + turn)
+        return self.votes
 
     def _ask(self, member: Member, images: Sequence[int], turn: int) -> None:
         """Neighbours in time are mirrored in turn, so that a single pass gives a track both views."""
@@ -58,9 +57,6 @@ class Voting:
                 self.votes[at].append(Vote(member, mirrored, boxes))
                 advance()
         self.left[member.teacher] -= member.operations * len(asked)
-
-    def _fused(self) -> list[Boxes]:
-        return [fuse(votes, sample.size) for votes, sample in zip(self.votes, self.samples, strict=True)]
 
     @staticmethod
     def _by_doubt(fused: Sequence[Boxes]) -> list[int]:
