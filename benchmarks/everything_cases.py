@@ -60,6 +60,7 @@ CASES = {
     "train": Case(
         f"mot train --model starter --classes person --data {CLIP} --steps $((3 * N))", "frames, steps", trains=True
     ),
+    "distill": Case(f"mot distill {LEARN} --speedup 8 --effort 0.02 --max-drop 1", "frames", trains=True),
     "prune": Case(f"mot prune {LEARN} --ratio 0.1 --strategy uniform --effort 0.02", "frames", trains=True),
     "quantize": Case(f"mot quantize {LEARN} --method ptq --images $((2 * N)) --max-drop 1", "frames"),
     "detect": Case(f"mot detect {CLIP} -o boxes.txt", "frames", streams=True),

@@ -16,7 +16,7 @@ SETTINGS = f"""\
 model = "starter"
 classes = ["person"]  # the starter also has "head" and "face"
 
-# What prune, quantize and train learn from: videos, image folders, sequences or data sets.
+# What distill, prune, quantize and train learn from: videos, image folders, sequences or data sets.
 data = ["{SCENE}"]
 data_frames = "1:200"  # remove this line to use all of your own footage
 # labels = true        # use the data's ground truth, and not the original model as a teacher

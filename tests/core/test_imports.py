@@ -9,7 +9,7 @@ from mot_cli.cli import BUILT_IN
 from mot_cli.datasets.scene.sequence import write_sequence
 
 ROOT = Path(__file__).parents[2]
-TRAINING = {"train", "prune"}
+TRAINING = {"train", "distill", "prune"}
 STUDY = 'score.data = "scene"\ndetectors.starter.model = "starter"\ntrackers.ByteTrack.bytetrack = {}\n'
 LINES = [
     "mot plugins",
