@@ -1,8 +1,8 @@
-"""Video to tracks against the stock pipeline, the whole pipe from an empty and a full cache, and start-up.
+"""Video to tracks against the stock script and against decoding alone, the whole pipe, and start-up.
 
-    MOT_TEST_DATA=../shared python benchmarks/pipeline.py --peers PEERS_VENV [CASE...]
+    MOT_TEST_DATA=../shared python benchmarks/pipeline.py --peers PEERS_VENV [--models DIR] [CASE...]
 
-Run it on a quiet machine. The cases that compress take minutes; `--keep DIR` saves their models.
+Run it on a quiet machine. Distilling takes minutes, so `--models DIR` keeps each scene's model for later runs.
 """
 
 import argparse
@@ -14,23 +14,50 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import cycle, islice
 from pathlib import Path
+
+import av
 
 SHARED = Path(os.environ.get("MOT_TEST_DATA", "../shared")).resolve()
 PLACES = {
     "P": SHARED / "data/mot15/train/PETS09-S2L1",
-    "M": SHARED / "data/mot17/train/MOT17-09-FRCNN",
     "Y": SHARED / "models/yolox_nano.onnx",
 }
 PIPE = """mot prune --model "$Y" --classes person --data "$P/video.avi" --frames 1:397 --speedup 2 \
   | mot quantize | mot track "$P" --frames 398:795 -o tracks.txt --video seen.mp4 \
   | mot eval --gt "$P" | mot deploy --target kv260 -o bundle"""
-ROUNDS = 3
+MAX_STOCK_FRAMES = 2000  # once the stock script has done so many of a scene, it is not run again
+EMPTY_FRAMES = 100  # with which the terrace opens
+
+
+@dataclass(frozen=True)
+class Scene:
+    folder: Path
+    learnt: int
+    """The last frame that its model learns from."""
+    frames: int
+    unchanged_gain: float = 3.5
+    distilled_gain: float = 4
+
+    @property
+    def video(self) -> Path:
+        return next(self.folder.glob("video.*"))
+
+
+SCENES = {
+    "pets": Scene(PLACES["P"], 397, 795, unchanged_gain=0),
+    "mot17": Scene(SHARED / "data/mot17/train/MOT17-09-FRCNN", 300, 525),
+    "crowd": Scene(SHARED / "data/head-body/MOT20-01-540p", 214, 429),
+    "terrace": Scene(SHARED / "data/terrace/terrace1-c0", 2000, 3000, distilled_gain=30),
+}
 
 
 class Bench:
-    def __init__(self, folder: Path, peers: Path | None, keep: Path | None) -> None:
-        self.folder, self.peers, self.keep = folder, peers, keep
+    def __init__(self, folder: Path, peers: Path | None, models: Path | None, rounds: int) -> None:
+        self.folder, self.peers, self.models, self.rounds = folder, peers, models or folder, rounds
         self.rows: list[tuple[str, str, str, bool | None]] = []
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.env = os.environ | {name: str(place) for name, place in PLACES.items()} | {"PATH": path}
@@ -51,22 +78,23 @@ class Bench:
     def metrics(self, line: str) -> dict[str, float]:
         return json.loads(self.run(line)[1])["metrics"]
 
-    def stock(self, video: str) -> tuple[float, float]:
-        """Wall seconds, and frames/s without start-up. It leaves stock.txt."""
+    def stock(self, video: str) -> float:
+        """Frames/s without start-up. It leaves stock.txt."""
         if not self.peers:
             sys.exit("this case needs --peers")
         command = shlex.join([str(self.peers / "bin/python"), str(SHARED / "peers/stock_pipeline.py")])
-        seconds, said = self.run(f'{command} "$Y" "{video}" stock.txt')
-        return seconds, float(said.split()[-2])
+        return float(self.run(f'{command} "$Y" "{video}" stock.txt')[1].split()[-2])
 
     def original_ap50(self) -> float:
         return self.metrics('mot detect "$P" --frames 398:795 --model "$Y" --classes person | mot eval')["AP50"]
 
-    def save(self, record: str, name: str) -> None:
-        if self.keep:
-            self.run(
-                f"mot export -o {shlex.quote(str(self.keep.resolve() / name))} --model {json.loads(record)['model']}"
-            )
+    def distilled(self, name: str) -> Path:
+        """A scene's model, which is made if the folder of models lacks it."""
+        path, scene = self.models / f"{name}.mot", SCENES[name]
+        if not path.exists():
+            learn = f'mot distill --model "$Y" --classes person --data "{scene.video}" --frames 1:{scene.learnt}'
+            self.run(f"{learn} | mot export -o {shlex.quote(str(path))}", False)
+        return path
 
     def report(self, what: str, value: str, target: str = "", met: bool | None = None) -> None:
         self.rows.append((what, value, target, met))
@@ -78,52 +106,70 @@ def start_up(bench: Bench) -> None:
     bench.report("`mot --help`", f"{seconds:.3f} s", "under 0.15 s", seconds < 0.15)
 
 
-def uncompressed(bench: Bench) -> None:
-    for name, folder, video in (("PETS09-S2L1", "$P", "$P/video.avi"), ("MOT17-09", "$M", "$M/video.mp4")):
-        line = f'mot track "{video}" --model "$Y" --classes person --no-cache -o ours.txt'
-        bench.run(line)  # compiles the kernels, which happens once per install
-        ours, stock = [], []
-        for _ in range(ROUNDS):
-            bench.empty_cache()
-            ours.append(bench.run(line)[0])
-            stock.append(bench.stock(video)[0])
-        we, they = statistics.median(ours), statistics.median(stock)
-        bench.report(
-            f"{name}, uncompressed: wall time",
-            f"{we:.1f} s; stock {they:.1f} s; {they / we:.1f}x",
-            "1.5x",
-            they / we >= 1.5,
-        )
-        we, they = (bench.metrics(f'mot eval --tracks {file}.txt --gt "{folder}"') for file in ("ours", "stock"))
-        scores = "; stock ".join(f"{each['MOTA']:.1f}, {each['HOTA']:.1f}" for each in (we, they))
-        bench.report(f"{name}, uncompressed: MOTA, HOTA", scores, "no lower MOTA", we["MOTA"] >= they["MOTA"])
+def scenes(bench: Bench) -> None:
+    """Frames/s on each whole clip, and HOTA on the frames that the distilled model has not learnt from."""
+    gains: dict[str, float] = {}
+    for name, scene in SCENES.items():
+        models = {"YOLOX-Nano": '"$Y" --classes person', "distilled": shlex.quote(str(bench.distilled(name)))}
+        lines = {
+            kind: f'mot track "{scene.video}" --model {model} --no-cache -o {kind}.txt'
+            for kind, model in models.items()
+        }
+        for line in lines.values():
+            bench.run(f"{line} --frames 1:30")  # times the engines and compiles the kernels, which happens once
+        rates: dict[str, list[float]] = {kind: [] for kind in ("stock", *lines)}
+        for _ in range(bench.rounds):
+            for kind, line in lines.items():
+                rates[kind].append(bench.metrics(line)["fps"])
+            if len(rates["stock"]) * scene.frames < MAX_STOCK_FRAMES:
+                rates["stock"].append(bench.stock(str(scene.video)))
+        scored = f'--gt "{scene.folder}" --frames {scene.learnt + 1}:{scene.frames}'
+        hota = {kind: bench.metrics(f"mot eval --tracks {kind}.txt {scored}")["HOTA"] for kind in rates}
+        fps = {kind: statistics.median(values) for kind, values in rates.items()}
+        bench.report(f"{name}, stock script", f"{fps['stock']:.0f} frames/s; HOTA {hota['stock']:.1f}")
+        for kind, least in ("YOLOX-Nano", scene.unchanged_gain), ("distilled", scene.distilled_gain):
+            gains[name] = gain = fps[kind] / fps["stock"]
+            better = kind != "distilled" or hota[kind] > hota["stock"]
+            target = (f"{least:g}x" if least else "") + ", a higher HOTA" * (kind == "distilled")
+            value = f"{fps[kind]:.0f} frames/s, {gain:.1f}x; HOTA {hota[kind]:.1f}"
+            bench.report(f"{name}, {kind}", value, target, gain >= least and better)
+    mean = statistics.geometric_mean(gains.values())
+    bench.report("distilled, geometric mean", f"{mean:.1f}x", "10x", mean >= 10)
 
 
-def compressed(bench: Bench) -> None:
-    bench.empty_cache()
-    seconds, record = bench.run('mot prune --model "$Y" --classes person --data "$P/video.avi" --frames 1:397', False)
-    bench.save(record, "default.mot")
-    bench.report("`mot prune` with defaults", f"{seconds:.0f} s", "under 360 s", seconds < 360)
-    model = json.loads(record)["model"]
-    ours, stock = [], []
-    for _ in range(ROUNDS):
-        ours.append(bench.metrics(f'mot track "$P/video.avi" --model {model} --no-cache')["fps"])
-        stock.append(bench.stock("$P/video.avi")[1])
-    we, they = statistics.median(ours), statistics.median(stock)
-    bench.report("then `mot track`, frames/s", f"{we:.0f}; stock {they:.0f}; {we / they:.1f}x", "5x", we / they >= 5)
-    after = bench.metrics(f'mot detect "$P" --frames 398:795 --model {model} | mot eval')["AP50"]
-    before = bench.original_ap50()
-    bench.report(
-        "its AP50 on frames 398-795", f"{after:.3f}; original {before:.3f}", "within 0.01", before - after <= 0.01
+def decoding(bench: Bench) -> None:
+    """The CPU time of video to tracks, against that of PyAV decoding every frame, with or without its threads."""
+    cases = (
+        ("1080p (MOT17-09)", SCENES["mot17"].video, "mot17", 1.3),
+        ("360p, empty nine tenths of the time", mostly_empty(bench.folder / "empty.mp4"), "terrace", 1.5),
     )
+    for what, video, name, most in cases:
+        line = shlex.join([sys.executable, str(Path(__file__).with_name("cpu_time.py")), str(video)])
+        we, they = json.loads(bench.run(f"{line} {shlex.quote(str(bench.distilled(name)))} {bench.rounds}")[1])
+        value = f"{we:.2f} ms of CPU a frame; decoding alone {they:.2f}; {we / they:.2f}x"
+        bench.report(f"{what}, distilled", value, f"within {most}x", we / they <= most)
+
+
+def mostly_empty(path: Path) -> Path:
+    """The terrace at 640x360: its empty opening, played to and fro, around twelve seconds in which people come."""
+    with av.open(str(SCENES["terrace"].video)) as video:
+        frames = [each.reformat(640, 360) for each in islice(video.decode(video=0), EMPTY_FRAMES + 300)]
+    empty = list(islice(cycle(frames[:EMPTY_FRAMES] + frames[EMPTY_FRAMES - 2 : 0 : -1]), 1350))
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, {"preset": "veryfast"})
+        stream.width, stream.height = 640, 360
+        for number, frame in enumerate([*empty, *frames[EMPTY_FRAMES:], *empty]):
+            frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, 25), av.video.frame.PictureType.NONE
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
 
 
 def pipe(bench: Bench) -> None:
     bench.empty_cache()
     seconds, record = bench.run(PIPE, False)
-    bench.save(record, "pipe.mot")
     bench.report("the whole pipe, empty cache", f"{seconds:.0f} s", "under 600 s", seconds < 600)
-    seconds = statistics.median(bench.run(PIPE)[0] for _ in range(ROUNDS))
+    seconds = statistics.median(bench.run(PIPE)[0] for _ in range(bench.rounds))
     bench.report("the whole pipe, full cache", f"{seconds:.2f} s", "under 3 s", seconds < 3)
     after, before = json.loads(record)["metrics"]["AP50"], bench.original_ap50()
     bench.report(
@@ -132,17 +178,19 @@ def pipe(bench: Bench) -> None:
     bench.report("`bundle/selftest`", f"passes, in {bench.run('bundle/selftest', False)[0]:.0f} s")
 
 
-CASES = {case.__name__: case for case in (start_up, uncompressed, compressed, pipe)}
+CASES = {case.__name__: case for case in (start_up, scenes, decoding, pipe)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--peers", type=Path, help="the peers' virtual environment")
-    parser.add_argument("--keep", type=Path, help="a folder for the compressed models")
+    parser.add_argument("--models", type=Path, help=f"a folder that has, or gets, {'.mot, '.join(SCENES)}.mot")
+    parser.add_argument("--rounds", type=int, default=3, help="how many runs a median is of")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), arguments.peers and arguments.peers.absolute(), arguments.keep)
+        peers, models = (path and path.absolute() for path in (arguments.peers, arguments.models))
+        bench = Bench(Path(folder), peers, models, arguments.rounds)
         for name in arguments.cases or CASES:
             CASES[name](bench)
     print("| what | measured | target |\n|---|---|---|")

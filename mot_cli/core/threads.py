@@ -3,8 +3,8 @@
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 import cv2
@@ -33,31 +33,44 @@ def in_order(
 ) -> Generator[tuple[T, R], None, None]:
     """Each item with its result. Only a few items are ahead at any time, so memory stays flat."""
     workers = workers or min(cores(), MAX_WORKERS)
-    ahead: queue.Queue[tuple[T, Future[R]] | BaseException | None] = queue.Queue(AHEAD_PER_WORKER * workers)
+    with pool_of(workers) as pool:
+        submitted = ((item, pool.submit(work, item)) for item in items)
+        with closing(read_ahead(submitted, AHEAD_PER_WORKER * workers)) as entries:
+            for item, future in entries:
+                yield item, future.result()
+
+
+def read_ahead(items: Iterable[T], batches: int, size: int = 1) -> Generator[T, None, None]:
+    """The items, which another thread makes. It hands them over `size` at a time, and so many batches may wait."""
+    ahead: queue.Queue[list[T] | BaseException | None] = queue.Queue(batches)
     stopped = threading.Event()
 
-    def read(pool: ThreadPoolExecutor) -> None:
+    def read() -> None:
+        batch: list[T] = []
+        end: BaseException | None = None
         try:
             for item in items:
                 if stopped.is_set():
                     break
-                ahead.put((item, pool.submit(work, item)))
+                batch.append(item)
+                if len(batch) == size:
+                    ahead.put(batch)
+                    batch = []
         except BaseException as error:  # raised again in the caller's thread
-            ahead.put(error)
-        else:
-            ahead.put(None)
+            end = error
+        ahead.put(batch)
+        ahead.put(end)
 
-    with pool_of(workers) as pool:
-        reader = threading.Thread(target=read, args=[pool], daemon=True)
-        reader.start()
-        try:
-            while (entry := ahead.get()) is not None:
-                if isinstance(entry, BaseException):
-                    raise entry
-                yield entry[0], entry[1].result()
-        finally:
-            stopped.set()
-            while reader.is_alive():
-                while not ahead.empty():
-                    ahead.get()
-                reader.join(0.01)
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    try:
+        while (entry := ahead.get()) is not None:
+            if isinstance(entry, BaseException):
+                raise entry
+            yield from entry
+    finally:
+        stopped.set()
+        while reader.is_alive():
+            while not ahead.empty():
+                ahead.get()
+            reader.join(0.01)

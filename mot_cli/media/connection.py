@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
-from av.video.codeccontext import VideoCodecContext
 
 from ..core.address import public, split_address
 from ..core.errors import MotError
@@ -21,6 +20,7 @@ from ..core.files import Place, expanded
 from ..core.machine import cores
 from ..core.spans import ASSUMED_FPS
 from .container import ANY_METADATA, MAX_FPS, frame_rate, is_raw, pictures_in
+from .hardware import Decoder, decoder_for
 from .tls import Refused, Trust, relay
 from .web import FAULTS, Recording, Web
 
@@ -80,7 +80,7 @@ class Arrival:
 
     packet: av.Packet
     key: bool
-    decoder: VideoCodecContext
+    decoder: Decoder
     """Its connection's."""
     fps: float
     pixel_aspect: Fraction | None
@@ -127,8 +127,9 @@ def arrivals(request: Request, again: bool = False) -> Iterator[Arrival | None]:
             raise MotError("it holds no video that can be decoded")
         if container.duration:
             raise Recording
-        decoder, aspect = stream.codec_context, stream.sample_aspect_ratio
-        decoder.thread_type, decoder.thread_count = "AUTO", min(cores(), request.threads)
+        codec, aspect = stream.codec_context, stream.sample_aspect_ratio
+        codec.thread_type, codec.thread_count = "AUTO", min(cores(), request.threads)
+        decoder = decoder_for(codec)
         rates = frame_rate(container, stream), float(stream.guessed_rate or 0)
         fps, timed = next((rate for rate in rates if 0 < rate <= MAX_FPS), ASSUMED_FPS), not is_raw(container)
         held = min(time.monotonic() - start, PROBE_SECONDS)

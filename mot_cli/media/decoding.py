@@ -12,6 +12,7 @@ from av.video.stream import VideoStream
 from ..core.errors import MotError
 from ..core.terminal import warn
 from .container import format_of, frame_rate, is_broadcast, is_raw, packets, stated_seconds
+from .hardware import Decoder
 from .seeking import LONGEST_PAUSE, Entry, packets_are_frames
 from .thinning import Thinning
 from .timeline import MAX_DISORDER, Timeline
@@ -46,6 +47,7 @@ class Decoding:
         self.avi, self.raw = format_of(container) == "avi", is_raw(container)
         longest_pause = LONGEST_BROADCAST_PAUSE if is_broadcast(container) else LONGEST_PAUSE
         self.timeline = Timeline(self.period, longest_pause, entry.number - 1 if entry else 0, origin)
+        self.decoder: Decoder = stream.codec_context
         self._thinning = None
         if longest_gap and packets_are_frames(container, stream):
             self._thinning = Thinning(stream.codec_context, self.period, longest_gap)
@@ -77,7 +79,7 @@ class Decoding:
 
     def _pictures(self) -> Iterator[tuple[float | None, av.VideoFrame | None]]:
         """What the decoder gives, with its stamps. An AVI stores only the times of decoding."""
-        decoder, entry, left_out = self.stream.codec_context, self.entry, self._left_out
+        decoder, entry, left_out = self.decoder, self.entry, self._left_out
         for packet in chain(self._read(), [None]):
             try:
                 pictures = decoder.decode(packet)
@@ -99,6 +101,7 @@ class Decoding:
         """Frames that were left out beside damage might have been lost with it, so they count as lost."""
         self.timeline.undecodable()
         self._left_out.clear()
+        self._thinning = None
 
     def _read(self) -> Iterator[av.Packet]:
         """The packets to decode. The timeline is told of each, and of any damage around it."""
@@ -130,9 +133,9 @@ class Decoding:
                 if skipped or flagged or packet.is_corrupt:
                     timeline.missing_bytes(last, stamp)
                 last, last_dts, flagged = stamp, packet.dts, packet.is_corrupt
-                if timeline.restarting:  # the stamps no longer tell where a frame that is left out belongs
+                if timeline.restarting or skipped or flagged:  # stamps and packets no longer tell a frame's place
                     self._thinning = None
-                sound = stamp >= opening and not (packet.is_discard or skipped or flagged)
+                sound = stamp >= opening and not packet.is_discard
                 if self._thinning and sound and self._thinning.leaves_out(packet, self._packets, stamp):
                     continue
             yield packet

@@ -131,6 +131,7 @@ class VideoFrame(Frame):
     ) -> None:
         super().__init__(number, timestamp)
         self.decoded, self._size, self.shape = decoded, size, shape
+        self._planes: Planes | None = None
 
     @property
     def size(self) -> Size:
@@ -143,18 +144,18 @@ class VideoFrame(Frame):
     def small_luma(self, side: int) -> NDArray[np.uint8]:
         if self.decoded.format.name in _LUMA_FIRST:
             return _shrunk(_view(self.decoded.planes[0], np.uint8), side)
-        arrays = _planes_of(self.decoded)
+        arrays = planes_of(self.decoded)
         return _shrunk(arrays[0], side) if arrays else super().small_luma(side)
 
     def planes(self) -> Planes | None:
         decoded = self.decoded
-        layout = decoded.format.name
-        if decoded.colorspace not in _LUMA or not (arrays := _planes_of(decoded)):
-            return None
+        if self._planes or (space := decoded.colorspace) not in _LUMA or not (arrays := planes_of(decoded)):
+            return self._planes
         if turns := _turns(decoded):
             turn = (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[turns - 1]
             arrays = [np.asarray(cv2.rotate(array, turn), np.uint8) for array in arrays]
-        return Planes(arrays, _LUMA[decoded.colorspace], "j" in layout or decoded.color_range == _FULL_RANGE)
+        self._planes = Planes(arrays, _LUMA[space], decoded.color_range == _FULL_RANGE or "j" in decoded.format.name)
+        return self._planes
 
 
 def shown_size(decoded: "av.VideoFrame", pixel_aspect: Fraction | None = None) -> Size:
@@ -189,16 +190,18 @@ def _view(plane: "av.video.plane.VideoPlane", kind: type[Sample], channels: int 
     return np.ndarray((plane.height, plane.width * channels), kind, memoryview(plane), strides=(plane.line_size, step))
 
 
-def _planes_of(decoded: "av.VideoFrame") -> list[NDArray[np.uint8]]:
+def planes_of(decoded: "av.VideoFrame") -> list[NDArray[np.uint8]]:
     """Y, Cb and Cr in 8 bits, without any alpha; none for other layouts."""
-    if decoded.format.name == "nv12":  # what hardware decoders give
+    if (layout := decoded.format.name) == "yuv420p":
+        return [_view(plane, np.uint8) for plane in decoded.planes]
+    if layout == "nv12":  # what hardware decoders give
         chroma = _view(decoded.planes[1], np.uint8, channels=2).reshape(decoded.planes[1].height, -1, 2)
         return [_view(decoded.planes[0], np.uint8), *(np.asarray(plane, np.uint8) for plane in cv2.split(chroma))]
-    if decoded.format.name == "yuyv422" and not decoded.width % 2:  # what USB cameras give
+    if layout == "yuyv422" and not decoded.width % 2:  # what USB cameras give
         packed = _view(decoded.planes[0], np.uint8, channels=2)
         luma, chroma = cv2.split(packed.reshape(decoded.height, -1, 2))
         return [np.asarray(plane, np.uint8) for plane in (luma, *cv2.split(chroma.reshape(decoded.height, -1, 2)))]
-    if not (planar := _PLANAR.fullmatch(decoded.format.name)):
+    if not (planar := _PLANAR.fullmatch(layout)):
         return []
     if not planar[1]:
         return [_view(plane, np.uint8) for plane in decoded.planes[:3]]

@@ -16,14 +16,18 @@ from ..core.errors import MotError
 from ..core.machine import cores
 from ..core.spans import ASSUMED_FPS, WHOLE, Span
 from ..core.table import Basis, Table
+from ..core.threads import read_ahead
 from .container import frame_rate, opened, packets
 from .decoding import SLACK_FRAMES, Decoding
 from .frames import Frame, ImageFile, Missing, Size, VideoFrame, check_size, shown_size
+from .hardware import decoder_for
 from .location import Location
 from .seeking import Entry, entry_before, sought
 
 MIN_SKIPPED_FRAMES = 30  # fewer are decoded sooner than a key frame is found
 MAX_DECODER_THREADS = 8
+# FFmpeg's threads add a third to the cost of small frames, so one of ours decodes those, in batches.
+MIN_THREADED_PIXELS, BATCH_FRAMES = 1_200_000, 8  # the pixels of a frame, times the cores
 
 Gaps: TypeAlias = Callable[[int], int]
 """How many frames apart the pictures that a reader needs may be, around the packet of some number."""
@@ -145,6 +149,13 @@ class Video(Source):
         return self._stated_frames or self._packets[0]
 
     def frames(self, span: Span = WHOLE, gaps: Gaps | None = None) -> Generator[Frame, None, None]:
+        if not (gaps and math.prod(self.size) * cores() < MIN_THREADED_PIXELS):
+            yield from self._decoded(span, gaps, min(cores() + 1, MAX_DECODER_THREADS))
+            return
+        with closing(self._decoded(span, gaps, 1)) as frames:
+            yield from read_ahead(frames, 1, BATCH_FRAMES)
+
+    def _decoded(self, span: Span, gaps: Gaps | None, threads: int) -> Generator[Frame, None, None]:
         first, last = span
         if first > 1 and first > self.count + SLACK_FRAMES:
             count, most = self._packets
@@ -152,9 +163,9 @@ class Video(Source):
                 raise self._past_end(span, count)
         entry, given = self._entry(first), False
         with opened(self.path) as (container, stream):
-            stream.codec_context.thread_type = "AUTO"
-            stream.codec_context.thread_count = min(cores() + 1, MAX_DECODER_THREADS)
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
             decoding = Decoding(self.path, container, stream, entry, self._origin if entry else None, gaps)
+            decoding.decoder = decoder_for(stream.codec_context)
             for number, seconds, decoded in decoding.frames():
                 if first <= number <= (last or number):
                     given = True

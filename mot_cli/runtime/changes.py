@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import BOX_SCORE, Boxes
+from ..core.arrays import BOX_SCORE, X1, X2, Y1, Y2, Boxes
+from ..core.compiled import kernel
 from ..media.frames import Frame, Size
 
 COLUMNS, ROWS = 64, 48
@@ -57,33 +58,58 @@ class Movement:
         self.seen_score = seen_score
         self._luma: NDArray[np.uint8] | None = None
         self._usual = np.zeros((ROWS, COLUMNS), np.float32)
-        self._covered: list[tuple[slice, slice]] = []
+        self._covered = np.zeros((ROWS, COLUMNS), np.bool_)
         self._samples, self._moved = 0, -CALM_SAMPLES
 
     def unseen(self, thumbnail: Thumbnail, boxes: Boxes, size: Size) -> bool:
         """Whether something keeps moving where no box is. Once is not enough: that is anyone at the picture's edge."""
         before, self._luma = self._luma, thumbnail.luma
-        covered_before, self._covered = self._covered, self._cells(boxes, size)
+        self._covered, covered = np.zeros((ROWS, COLUMNS), np.bool_), self._covered
+        _cover(
+            self._covered, np.ascontiguousarray(boxes, np.float64), self.seen_score, COLUMNS / size[0], ROWS / size[1]
+        )
         if before is None:
             return False
-        change = cv2.absdiff(thumbnail.luma, before)
-        for cells in covered_before + self._covered:
-            change[cells] = 0
-        moving = np.count_nonzero(change > ABOVE_USUAL * self._usual + np.float32(MOVEMENT * thumbnail.contrast))
         self._samples += 1
-        cv2.accumulateWeighted(change, self._usual, max(LEARNING_RATE, 1 / self._samples))
+        least, rate = MOVEMENT * thumbnail.contrast, max(LEARNING_RATE, 1 / self._samples)
+        moving = _moving_cells(thumbnail.luma, before, covered | self._covered, self._usual, least, rate)
         if moving < MIN_MOVING_CELLS:
             return False
         earlier, self._moved = self._moved, self._samples
         return self._samples - earlier < CALM_SAMPLES
 
-    def _cells(self, boxes: Boxes, size: Size) -> list[tuple[slice, slice]]:
-        def span(start: float, end: float, scale: float) -> slice:
-            margin = MARGIN * (end - start)
-            return slice(max(0, int((start - margin) * scale)), max(0, int((end + margin) * scale) + 1))
 
-        corners = boxes[boxes[:, BOX_SCORE] >= self.seen_score, :BOX_SCORE].tolist()
-        return [(span(y1, y2, ROWS / size[1]), span(x1, x2, COLUMNS / size[0])) for x1, y1, x2, y2 in corners]
+@kernel
+def _cover(cells: NDArray[np.bool_], boxes: NDArray[np.float64], score: float, across: float, down: float) -> None:
+    """Mark the cells in and around the boxes that have this score."""
+    for at in range(len(boxes)):
+        x1, y1, x2, y2 = boxes[at, X1] * across, boxes[at, Y1] * down, boxes[at, X2] * across, boxes[at, Y2] * down
+        wider, taller = MARGIN * (x2 - x1), MARGIN * (y2 - y1)
+        if boxes[at, BOX_SCORE] >= score:
+            for row in range(max(0, int(y1 - taller)), min(ROWS, int(y2 + taller) + 1)):
+                for column in range(max(0, int(x1 - wider)), min(COLUMNS, int(x2 + wider) + 1)):
+                    cells[row, column] = True
+
+
+@kernel
+def _moving_cells(
+    luma: NDArray[np.uint8],
+    before: NDArray[np.uint8],
+    covered: NDArray[np.bool_],
+    usual: NDArray[np.float32],
+    least: float,
+    rate: float,
+) -> int:
+    """How many cells that no box covers have changed far more than `usual`, which learns from them at this rate."""
+    moving = 0
+    for row in range(ROWS):
+        for column in range(COLUMNS):
+            change = (
+                0.0 if covered[row, column] else abs(np.float64(luma[row, column]) - np.float64(before[row, column]))
+            )
+            moving += change > ABOVE_USUAL * usual[row, column] + least
+            usual[row, column] += rate * (change - usual[row, column])
+    return moving
 
 
 class Backoff:

@@ -25,7 +25,8 @@ from .held import Again, HeldFrame, Stretch
 
 SAMPLES_A_SECOND, MIN_SAMPLE_STEP = 3, 2
 LOOK_EVERY = 100  # frames
-MIN_DETECTED = 30  # frames between routine looks, which so become rare where the detector seldom runs
+# Routine looks are also this many detected frames apart. A file can wait longer, as what is held is done again.
+MIN_DETECTED, MIN_DETECTED_OF_A_FILE = 30, 100
 JUDGING_LOOKS = 3
 SPARE_SAMPLES = 6
 # A look adds at most 1 to the doubt, so no two looks can make the original take over.
@@ -213,7 +214,8 @@ class Guard:
         self._suspect |= relit or moved
         for_light, for_movement = self._for_light.due(number, relit), self._for_movement.due(number, moved)
         urgent = for_light or for_movement or self._follow_ups > 0
-        routine = number - self._looked >= LOOK_EVERY and self._detected >= MIN_DETECTED
+        enough = self._detected >= (MIN_DETECTED_OF_A_FILE if self.again else MIN_DETECTED)
+        routine = enough and number - self._looked >= LOOK_EVERY
         if not (self._has_time(URGENT_SHARE) if urgent else routine and self._has_time(ROUTINE_SHARE)):
             self._spare.append(_Pending(frame, ours, results=pending.results))
             return False

@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
-from ..core.arrays import BOX_CLASS, BOX_SCORE, X2, Boxes
-from ..tracking.overlap import Floats
+from ..core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, Boxes
+from ..core.compiled import kernel
+from ..tracking.overlap import Floats, iou
 
 SURE, SEEN = 0.4, 0.25  # a box with the first score is followed back to any with the second
-MAX_BOXES = 64
+MAX_BOXES = 200  # of more, an even sample is followed
 MEMORY_SECONDS = 1.0
 # A box's change is the overlap that it has lost since the last look. Small, fast things and a moving camera lose most.
 # It weighs more the more the box also overlaps a neighbour's, for whom a tracker could take it.
@@ -19,6 +20,8 @@ MAX_CHANGE = 0.7
 HURRIED_CHANGE, HURRIED_CROSSING = 0.36, 1.0  # looks come more often than usual, to keep the mean change under this
 CALM_CHANGE, CALM_CROSSING = 0.8, 30.0  # they come less often while it stays under this
 USUAL_STEP, LONGEST_STEP = 1 / 10, 1 / 6  # seconds
+CLASSES = 16  # that are judged apart, since heads need more looks than bodies; further ones share their sums
+GAPS, CHANGES, CROSSINGS, SUMS = range(4)
 
 
 class Pace:
@@ -27,49 +30,40 @@ class Pace:
         """The seconds from one look to the next."""
         self.occupied = True
         """Whether the last look may have seen someone."""
-        self._before: Boxes | None = None
-        self._time = 0.0
-        self._sums: dict[float, list[float]] = {}  # by class, the fading sums of gaps, changes and crossings
+        self._before: Boxes = np.empty((0, BOX_COLUMNS))
+        self._time, self._sums = -math.inf, np.zeros((CLASSES, SUMS))
 
     def add(self, boxes: Boxes, time: float) -> None:
-        boxes = boxes[boxes[:, BOX_SCORE] >= SEEN]
-        before, gap = self._before, time - self._time
-        self._before, self._time, self.occupied = boxes, time, len(boxes) > 0
-        sure = boxes[boxes[:, BOX_SCORE] >= SURE]
-        if before is None or not (len(before) and len(sure)):
-            self.step = min(self.step, USUAL_STEP)  # whoever comes next may be as fast as the last
-            return
-        fading, steps = math.exp(-gap / MEMORY_SECONDS), []
-        kinds = set(sure[:, BOX_CLASS].tolist() + before[:, BOX_CLASS].tolist())
-        for kind in kinds:
-            ours, theirs = (each[each[:, BOX_CLASS] == kind] if len(kinds) > 1 else each for each in (sure, before))
-            if len(ours) and len(theirs):
-                new = min(gap, 2 * LONGEST_STEP) * len(ours), *_changes(ours, theirs)
-                old = self._sums.get(kind, (0.0, 0.0, 0.0))
-                self._sums[kind] = [fading * part + more for part, more in zip(old, new, strict=True)]
-                steps.append(_step(*self._sums[kind]))
-        self.step = min(steps, default=USUAL_STEP)
+        seen = boxes[boxes[:, BOX_SCORE] >= SEEN].astype(np.float64, copy=False)
+        step = _next_step(seen, self._before, time - self._time, self._sums) if len(seen) else math.inf
+        # Where nothing could be followed, whoever comes next may be as fast as the last.
+        self.step = min(self.step, USUAL_STEP) if step == math.inf else step
+        self._before, self._time, self.occupied = seen, time, len(seen) > 0
 
 
-def _step(gaps: float, changes: float, crossings: float) -> float:
-    hurried = gaps * HURRIED_CHANGE / (changes + HURRIED_CROSSING * crossings + 1e-9)
-    calm = gaps * CALM_CHANGE / (changes + CALM_CROSSING * crossings + 1e-9)
-    return min(hurried, max(calm, USUAL_STEP), LONGEST_STEP)
-
-
-def _changes(boxes: Boxes, before: Boxes) -> tuple[float, float]:
-    """The sum of the boxes' changes, and that of each change times the overlap with the nearest other."""
-    sample = boxes[:: math.ceil(len(boxes) / MAX_BOXES)]
-    overlaps = _overlaps(sample[:, None, :BOX_SCORE], before[:, :BOX_SCORE])
-    overlaps.sort()
-    changes, scale = np.minimum(1 - overlaps[:, -1], MAX_CHANGE), len(boxes) / len(sample)
-    return scale * float(changes.sum()), scale * float(changes @ overlaps[:, -2]) if len(before) > 1 else 0.0
-
-
-def _overlaps(ours: Floats, theirs: Floats) -> Floats:
-    def area(sides: Floats) -> Floats:
-        return sides[..., 0] * sides[..., 1]
-
-    sides = np.minimum(ours[..., X2:], theirs[:, X2:]) - np.maximum(ours[..., :X2], theirs[:, :X2])
-    shared = area(np.maximum(sides, 0))
-    return shared / (area(ours[..., X2:] - ours[..., :X2]) + area(theirs[:, X2:] - theirs[:, :X2]) - shared + 1e-9)
+@kernel
+def _next_step(boxes: Floats, before: Floats, gap: float, sums: Floats) -> float:
+    """Add the boxes to their classes' fading sums. Returns the shortest step that any of those classes asks for."""
+    fading, followed, step = math.exp(-gap / MEMORY_SECONDS), 0, math.inf
+    for kind in range(CLASSES):
+        for column in range(SUMS):
+            sums[kind, column] *= fading
+    for at in range(0, len(boxes), len(boxes) // MAX_BOXES + 1):
+        best, second = -1.0, 0.0
+        for other in range(len(before) if boxes[at, BOX_SCORE] >= SURE else 0):
+            if before[other, BOX_CLASS] == boxes[at, BOX_CLASS]:
+                overlap = iou(boxes[at], before[other])
+                best, second = max(best, overlap), max(second, min(best, overlap))
+        if best >= 0:
+            kind, change = int(boxes[at, BOX_CLASS]) % CLASSES, min(1 - best, MAX_CHANGE)
+            sums[kind, GAPS] += min(gap, 2 * LONGEST_STEP)
+            sums[kind, CHANGES] += change
+            sums[kind, CROSSINGS] += change * second
+            followed |= 1 << kind
+    for kind in range(CLASSES):
+        if followed >> kind & 1:
+            gaps, changes, crossings = sums[kind, GAPS], sums[kind, CHANGES] + 1e-9, sums[kind, CROSSINGS]
+            hurried = gaps * HURRIED_CHANGE / (changes + HURRIED_CROSSING * crossings)
+            calm = gaps * CALM_CHANGE / (changes + CALM_CROSSING * crossings)
+            step = min(step, hurried, max(calm, USUAL_STEP), LONGEST_STEP)
+    return step

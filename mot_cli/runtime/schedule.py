@@ -1,9 +1,11 @@
 """Which frames the detector looks at."""
 
 import math
-from collections import deque
+from bisect import bisect_right
 
-from ..core.arrays import Boxes
+import numpy as np
+
+from ..core.arrays import BOX_COLUMNS, Boxes
 from ..core.detection_settings import ALL, AUTO
 from ..core.table import CHUNK_FRAMES
 from ..media.frames import Frame, Missing
@@ -13,7 +15,8 @@ from .pace import USUAL_STEP, Pace
 
 EMPTY_SECONDS, STILL_SECONDS = 2.0, 0.5  # between looks while nothing changes, with nobody in view and with someone
 # In a recording, the boxes of a frame decide nothing until so many frames later, so that no thread's timing matters.
-LOOK_LAG, DECODING_LAG = 16, 64
+# Decoding runs further ahead, by the frames that its threads and batches hold.
+LOOK_LAG, DECODING_LAG = 16, 80
 MIN_STRIDE = 1.45  # frames; a scene that needs more looks gets all, since an uneven beat costs more than it saves
 REORDERED_FRAMES = 16  # how far a packet may be from the place of its frame
 
@@ -33,6 +36,8 @@ class Schedule:
         self._fixed = None if rate == AUTO else 0.0 if rate == ALL else 1 / float(rate)
         self._first, self._end = 1, math.inf
         self._restart(1)
+        if rate == AUTO:
+            Pace().add(np.ones((1, BOX_COLUMNS)), 0.0)  # loads its kernel before the first frame
 
     @classmethod
     def of(cls, detector: FrameDetector, fps: float) -> "Schedule":
@@ -72,10 +77,14 @@ class Schedule:
     def observe(self, frame: Frame, boxes: Boxes) -> None:
         if self._fixed is None and frame.number >= self._start:
             self._pace.add(boxes, frame.seconds(self.fps))
-            self._steps.append((frame.number, self._step()))
+            if self._end < math.inf:
+                self._steps.append((frame.number, self._step()))
 
     def longest_gap(self, packet: int) -> int:
-        """How many frames apart the decoded ones may be, around a recording's packet of this number."""
+        """How many frames apart the decoded ones may be, around a recording's packet of this number.
+
+        The thread that decodes may ask, since the answer rests only on frames that are long done.
+        """
         if packet < self._first - REORDERED_FRAMES:
             return REORDERED_FRAMES
         place = (packet - 1) % CHUNK_FRAMES
@@ -84,8 +93,9 @@ class Schedule:
             return 1  # the first frame of each chunk is detected
         step = self._fixed
         if step is None:
-            known = (step for number, step in reversed(self._steps) if start <= number <= packet - DECODING_LAG)
-            step = next(known, USUAL_STEP)
+            steps = self._steps
+            known = bisect_right(steps, (packet - DECODING_LAG, math.inf))
+            step = steps[known - 1][1] if known and steps[0][0] >= start else USUAL_STEP
         return max(1, int(step * self.fps + 1e-6))
 
     def _step(self) -> float:
@@ -99,4 +109,4 @@ class Schedule:
     def _restart(self, number: int) -> None:
         self._start, self._due, self._looked, self._resting = number, -math.inf, -math.inf, False
         self._gate, self._pace = Gate(self._detail), Pace()
-        self._steps: deque[tuple[int, float]] = deque(maxlen=DECODING_LAG + 1)
+        self._steps: list[tuple[int, float]] = []  # after each look of a recording's chunk

@@ -64,7 +64,14 @@ def detect(
 
 
 def with_weak_boxes(record: Record, context: Context) -> Record:
-    """Of a long recording, only the boxes that a tracker uses are kept. Average precision and a file need all."""
+    """Often only the boxes that a tracker uses are kept. Average precision and a file need all."""
     if "lowest_score" not in record:
         return record
-    return advance(record, detections=detect(record, context=context)["detections"], tracks=record.get("tracks"))
+    if "skipped_frames" in record:  # the same frames again, since weak boxes have no say in which those are
+        choice = DetectorChoice.of(record["model"], record["classes"], context.detection({}, record), record, context)
+        clip = require_clip(None, None, None, record, context)
+        found = detect_clip(choice, clip, record, context, every_box=True, every_frame=False).record
+    else:
+        found = detect(record, context=context)
+    skipped = found.get("skipped_frames")
+    return advance(record, detections=found["detections"], skipped_frames=skipped, tracks=record.get("tracks"))

@@ -108,7 +108,7 @@ def _detect(
 ) -> Detected:
     settings = context.detection(asked.settings, record)
     if second := asked.part_model or record.get("part_model"):
-        return detect_with_two(digest, second, clip, asked.classes, settings, binding, record, context)
+        return detect_with_two(digest, second, clip, asked.classes, settings, binding, record, context, asked.blur)
     classes = (binding or models).classes_for(models.load(digest, context), asked.classes, record, context)
     choice = DetectorChoice.of(digest, classes, settings, record, context)
     return detect_clip(choice, clip, record, context, tracker, every_frame=asked.blur)

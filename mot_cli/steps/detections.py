@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..core.detection_settings import KEPT_SCORE, MIN_SCORE
+from ..core.detection_settings import ALL, KEPT_SCORE, MIN_SCORE
 from ..core.records import Json, Record, advance
 from ..core.terminal import progress, say, warn
 from ..workspace import fingerprint
@@ -37,15 +37,16 @@ def detect_clip(
     every_box: bool = False,
     every_frame: bool = True,
 ) -> Detected:
-    """Of a long recording, the boxes that are too weak for a tracker are not kept, unless `every_box` is asked for.
+    """Unless `every_frame` is asked for, the detector runs as often as its settings say.
 
-    Unless `every_frame` is, the detector runs as often as its settings say.
+    Then, and in a long recording, boxes too weak for a tracker are kept only for ground truth or with `every_box`.
     """
     settings = choice.settings.for_run(every_frame, timed=bool(clip.location.video or clip.rate))
     # How a compressed model fails on damaged frames is what is being measured, so its original does not take over.
     running = replace(choice, settings=replace(settings, allow_drift=True) if clip.corruption else settings)
     lowest = MIN_SCORE
-    if not every_box and _is_long(clip, context):
+    labelled = clip.location.sequence and clip.location.sequence.truth
+    if not (every_box or labelled) and (settings.detect_rate != ALL or _is_long(clip, context)):
         lowest = max(tracker.min_score, MIN_SCORE) if tracker else KEPT_SCORE
     key = {**running.key, **clip.key, "lowest": lowest, "machine": fingerprint.machine()}
     alongside: list[str] = []
@@ -77,9 +78,6 @@ def detect_clip(
 
 
 def _is_long(clip: Clip, context: Context) -> bool:
-    """Whether it has many frames and no ground truth."""
-    if clip.location.sequence and clip.location.sequence.truth:
-        return False
     count = len(clip.location.images)
     if clip.location.video:  # as a step, so that a cached run opens no video
         count = context.step("length", {"source": clip.digest}, lambda: {"frames": clip.open().count})["frames"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..core.classes import PARTS
-from ..core.detection_settings import DetectionSettings
+from ..core.detection_settings import AUTO, DetectionSettings
 from ..core.errors import MotError
 from ..core.files import Place
 from ..core.records import Record, advance
@@ -30,8 +30,10 @@ def detect_with_two(
     binder: BinderChoice | None,
     record: Record,
     context: Context,
+    every_frame: bool = False,
 ) -> Detected:
-    """Each model's detections are cached on their own."""
+    """Each model's detections are cached on their own. `auto` would choose other frames for each, so it takes all."""
+    every_frame |= settings.detect_rate == AUTO
     part_digest = models.require(part_model, None, context, [clip])
     first, second = models.load(digest, context), models.load(part_digest, context)
     asked = context.setting("classes", classes) if classes else []
@@ -46,7 +48,9 @@ def detect_with_two(
     if binder:
         binder.paired([*others, part])
     bodies, parts = (
-        detect_clip(DetectorChoice.of(model, kept, settings, record, context), clip, record, context, every_box=True)
+        detect_clip(
+            DetectorChoice.of(model, kept, settings, record, context), clip, record, context, None, True, every_frame
+        )
         for model, kept in ((digest, models.classes_for(first, others, record, context)), (part_digest, [part]))
     )
     digests = [bodies.record["detections"], parts.record["detections"]]
@@ -61,7 +65,12 @@ def detect_with_two(
     both = context.step("join", {"detections": digests}, lambda: {"detections": context.put_chunks(chunks())})
     pace = round(1 / sum(1 / max(each.metrics["fps"], 0.1) for each in (bodies, parts)), 1)
     return Detected(
-        advance(bodies.record, detections=both["detections"], part_model=part_digest),
+        advance(
+            bodies.record,
+            detections=both["detections"],
+            part_model=part_digest,
+            skipped_frames=bodies.record.get("skipped_frames"),
+        ),
         f"{bodies.summary}; {part}: {parts.summary}",
         metrics=bodies.metrics | {"fps": pace},
     )
