@@ -11,7 +11,7 @@ from ..graph.edit import STANDARD_DOMAINS, Graph, with_shapes
 from ..graph.rewrite import fold_affine
 from ..graph.simplify import fold_constants, lower_opset
 from .dialect import Dialect, named
-from .qdq import QDQ, pair_up
+from .qdq import QDQ, join_activations, pair_up
 from .spelling import plain_reductions, spell_out
 
 OTHERWISE = "export the model without it, or deploy with `--target cpu`"
@@ -26,6 +26,7 @@ def lower_graph(source: bytes, dialect: Dialect) -> bytes:
     if graph.batched:
         graph.batched, graph.shapes[image] = False, (dialect.batch, *graph.shapes[image][1:])
     if any(node.op_type in QDQ for node in graph.nodes):
+        join_activations(graph)
         pair_up(graph)
     else:
         fold_constants(graph)

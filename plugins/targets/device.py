@@ -25,7 +25,8 @@ ADVICE = "check its power and cooling, restart it, and run selftest"
 class DeviceFacts(TypedDict):
     graphs: "Mapping[str, GraphFile]"
     precision: str
-    """Of a Jetson only."""
+    rivals: Mapping[str, str]
+    """Of a Jetson only: its precision, and for each INT8 graph's file the FP16 one to time against it."""
 
 
 class DeviceTarget(Target):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from board_graphs import build_of, frames, using
 from board_setups import FRAMES, assert_same_tracks, installed, old_python, run
@@ -48,7 +49,7 @@ def assert_right(engine, tensor):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
-@pytest.mark.parametrize("release", ["8.0.1.6", "8.2.1.9", "8.4.1.5", "8.5.2.2", "8.6.2", "10.3.0"])
+@pytest.mark.parametrize("release", ["8.0.1.6", "8.2.1.9", "8.4.1.5", "8.5.2.2", "8.6.2", "10.3.0", "10.16.0"])
 def test_each_tensorrt_gets_the_calls_that_it_has(board, release, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("MOCK_TENSORRT", release)
     engine = opened(tmp_path)()["main"]
@@ -157,7 +158,7 @@ def test_the_engine_process_ends_with_the_runtime_and_no_sooner(board, tmp_path)
     ("name", "jetpack", "tensorrt"),
     [
         *[("nano", None, (8, 0)), ("tx2", "4.6.4", (8, 2)), ("xavier", "5.0.2", (8, 4)), ("orin", "5.1.2", (8, 5))],
-        *[("orin", "6", (8, 6)), ("orin", "6.2", (10, 3))],
+        *[("orin", "6", (8, 6)), ("orin", "6.2", (10, 3)), ("orin", "7.2", (10, 16))],
     ],
 )
 def test_a_jetpack_gives_its_tensorrt(name, jetpack, tensorrt):
@@ -168,7 +169,7 @@ def test_a_jetpack_gives_its_tensorrt(name, jetpack, tensorrt):
     ("options", "message"),
     [
         ({"board": "nano", "jetpack": "5"}, "takes JetPack 4"),
-        ({"board": "orin", "jetpack": "latest"}, "takes JetPack 5 or 6"),
+        ({"board": "orin", "jetpack": "latest"}, "takes JetPack 5, 6 or 7"),
         ({"board": "tx2", "jetpack": "4.4"}, "TensorRT 7"),
         ({"board": "nano", "precision": "int8"}, "has no INT8"),
         ({"board": "orin", "precision": "int8"}, "not quantized"),
@@ -195,6 +196,8 @@ def test_a_quantized_model_goes_as_fp16_to_a_nano_and_as_qdq_to_an_orin(board, m
         if node.op_type == "Conv":
             assert before == ["DequantizeLinear", "DequantizeLinear", None]
             assert graph.constants[node.input[2]].dtype == np.float32
+        elif node.op_type == "Sigmoid":
+            assert before == ["Conv"]  # so that TensorRT can fuse the two
         elif node.op_type == "DequantizeLinear":
             assert before[0] == "QuantizeLinear"
         elif node.op_type == "QuantizeLinear":
@@ -208,8 +211,21 @@ def test_a_quantized_model_goes_as_fp16_to_a_nano_and_as_qdq_to_an_orin(board, m
     with pytest.raises(MotError, match="this GPU has no INT8"):
         target.engines(Path("orin"), model, facts)
     monkeypatch.delenv("MOCK_FAULT")
-    target.engines(Path("orin"), model, facts)
-    assert "in INT8" in target.process.description
+    assert facts["rivals"] == {"graphs/main.onnx": "fp16/graphs/main.onnx"}
+    assert b"QuantizeLinear" not in Path("orin/fp16/graphs/main.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(("slow", "chosen"), [("int8", "FP16"), ("fp16", "INT8")])
+def test_the_board_keeps_to_the_precision_that_was_faster_at_first(board, slow, chosen, tmp_path, monkeypatch):
+    target, build = Jetson(JetsonOptions("orin")), build_of(GRAPH, tmp_path)
+    facts = {**target.build(build).facts, "precision": "int8", "rivals": {"graphs/main.onnx": "half.onnx"}}
+    graph = onnx.load(shutil.copy(tmp_path / "graphs/main.onnx", tmp_path / "half.onnx"))
+    graph.doc_string = "QuantizeLinear"  # by which the mock knows an INT8 graph
+    onnx.save(graph, tmp_path / "graphs/main.onnx")
+    for delayed in (slow, chosen.lower()):
+        monkeypatch.setenv("MOCK_SLOW", delayed)
+        assert_right(target.engines(tmp_path, build.model, facts)()["main"], frames()[0])
+        assert f"in {chosen}, as the faster" in target.process.description
 
 
 def test_from_an_empty_folder_it_gives_the_hosts_tracks_with_python_36_behind_it(yolox, pets, cuda, tmp_path):

@@ -1,9 +1,10 @@
 """NVIDIA Jetson: ONNX for the board's TensorRT, which builds its engine from it on first use."""
 
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 HERE = Path(__file__).parent
 BOARD_PYTHON = "/usr/bin/python3"  # the only one that JetPack's TensorRT is built for
-ENGINES = ".engines"
+ENGINES, HALF = ".engines", "fp16"
 REQUIREMENTS = (ARM_ONNXRUNTIME,)
 
 
@@ -27,7 +28,7 @@ class JetsonOptions:
     board: Literal["nano", "tx2", "xavier", "orin"] = option("nano", "The Jetson module.")
     jetpack: str | None = option(None, "Its JetPack, such as 4.6.1 or 6; by default the oldest that the board takes.")
     precision: Literal["auto", "fp16", "fp32", "int8"] = option(
-        "auto", "auto takes int8 if the model is quantized and the board has it, else fp16."
+        "auto", "auto is fp16; for a quantized model on a board with INT8, the faster of the two on that board."
     )
 
 
@@ -65,6 +66,19 @@ class Jetson(DeviceTarget):
         floats: Precision = "fp32" if self.options.precision == "fp32" else "fp16"
         precision = floats if build.model.precision == "float" else "int8"
         lowered = lower(build, accepted, precision)
+        rivals, allowed = {}, lowered.max_error
+        if precision == "int8" and self.options.precision == "auto":
+            # Small and depthwise layers are often faster in FP16, and only the board can tell.
+            (build.folder / HALF).mkdir(exist_ok=True)
+            try:
+                half = lower(replace(build, model=build.model.as_float(), folder=build.folder / HALF), accepted, "fp16")
+            except MotError as error:
+                shutil.rmtree(build.folder / HALF)
+                self.remarks += (f"It goes as INT8 alone, since FP16 is no choice: {error}.",)
+            else:
+                rivals = {each["file"]: f"{HALF}/{each['file']}" for each in half.graphs.values()}
+                allowed += half.max_error  # the host's results are those of INT8
+                self.remarks += (f"The {board.title} times INT8 against FP16 once, and keeps the faster.",)
         return Built(
             readme=(HERE / "templates/README.md").read_text().format(board=board.title, tensorrt=accepted.name),
             notes=(
@@ -72,11 +86,11 @@ class Jetson(DeviceTarget):
                 *lowered.notes,
                 f"TensorRT has not seen it yet: the {board.title} builds the engine in selftest.",
             ),
-            facts={"graphs": lowered.graphs, "precision": precision},
+            facts={"graphs": lowered.graphs, "precision": precision, "rivals": rivals},
             requirements=REQUIREMENTS,
             before_install=provide_python(),
             precision=precision,
-            max_error=lowered.max_error,
+            max_error=allowed,
         )
 
     def present(self, folder: Path, facts: Mapping[str, object]) -> bool:
@@ -92,7 +106,9 @@ class Jetson(DeviceTarget):
         from mot_cli.api.device import EngineProcess, engine_python
 
         python, backend = (sys.executable, "stand_in.py") if self.simulate else (BOARD_PYTHON, "gpu.py")
-        settings = {"precision": facts["precision"], "engines": str(folder.absolute() / ENGINES)}
+        home = folder.absolute()
+        rivals = {str(home / file): str(home / rival) for file, rival in facts.get("rivals", {}).items()}
+        settings = {"precision": facts["precision"], "engines": str(home / ENGINES), "rivals": rivals}
         return EngineProcess([engine_python(python)], HERE / "backends" / backend, folder, facts["graphs"], settings)
 
 

@@ -18,7 +18,7 @@ BOARDS = {
     "nano": Board("Jetson Nano", (4,), int8=False),
     "tx2": Board("Jetson TX2", (4,), int8=False),
     "xavier": Board("Jetson Xavier", (4, 5), int8=True),
-    "orin": Board("Jetson Orin", (5, 6), int8=True),
+    "orin": Board("Jetson Orin", (5, 6, 7), int8=True),
 }
 TENSORRT: dict[Version, Version] = {
     (4, 6): (8, 0),
@@ -27,6 +27,7 @@ TENSORRT: dict[Version, Version] = {
     (5, 1): (8, 5),
     (6,): (8, 6),
     (6, 1): (10, 3),
+    (7,): (10, 16),  # an Orin's first is 7.2
 }
 """By the first JetPack that has it."""
 
@@ -36,7 +37,7 @@ def tensorrt_of(board: Board, jetpack: str | None) -> Version:
     jetpack = jetpack or str(board.jetpacks[0])
     version = tuple(map(int, jetpack.split("."))) if re.fullmatch(r"\d{1,2}(\.\d{1,2}){0,2}", jetpack) else (0,)
     if version[0] not in board.jetpacks:
-        majors = " or ".join(map(str, board.jetpacks))
+        majors = " or ".join(map(str, board.jetpacks)).replace(" or", ",", len(board.jetpacks) - 2)
         raise MotError(f"the {board.title} takes JetPack {majors}, not {jetpack!r}; check --board and --jetpack")
     known = [first for first in TENSORRT if first <= (min(TENSORRT) if version == (4,) else version)]
     if not known:

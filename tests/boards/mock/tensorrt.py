@@ -7,6 +7,7 @@ release lacks or deprecates is absent, and failures are return values, as they a
 import ctypes
 import enum
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,7 @@ class Runtime:
 
 class _Engine:
     def __init__(self, graph):
+        self._slow = os.environ.get("MOCK_SLOW") == ("int8" if b"QuantizeLinear" in graph else "fp16")
         self._session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
         self._names = [each.name for each in self._session.get_inputs() + self._session.get_outputs()[::-1]]
         if _RELEASE < (8, 5):
@@ -117,15 +119,16 @@ class _Engine:
             self.num_io_tensors, self.get_tensor_name = len(self._names), self._names.__getitem__
 
     def create_execution_context(self):
-        return _Context(self._session, self._names)
+        return _Context(self._session, self._names, self._slow)
 
 
 class _Context:
-    def __init__(self, session, names):
-        self._session, self._names = session, names
+    def __init__(self, session, names, slow):
+        self._session, self._names, self._slow = session, names, slow
 
     def execute_v2(self, bindings):
         assert len(bindings) == len(self._names) and all(type(address) is int for address in bindings)
+        time.sleep(0.02 * self._slow)
         if _FAULT == "crash":
             os.abort()
         source = np.empty(self._session.get_inputs()[0].shape, np.float32)
