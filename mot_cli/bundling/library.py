@@ -13,11 +13,12 @@ from ..core.errors import MotError
 from ..core.options import Value
 from ..runtime.target import ARM_ONNXRUNTIME
 
-# `runtime` and the layers below it. import-linter holds that they import nothing else of mot's.
-LAYERS = ("runtime", "counting", "tracking", "media", "engines", "formats", "contracts", "core")
+# `service` and the layers below it. import-linter holds that they import nothing else of mot's.
+LAYERS = ("service", "runtime", "counting", "tracking", "media", "engines", "formats", "contracts", "core")
 API = ("api.arrays", "api.detection", "api.engines", "api.tracking")
 # ONNX Runtime is in every bundle, since it runs the original model for the drift check.
 NEEDS = ("av", "numba", "numpy", "onnxruntime", "opencv-python-headless", "platformdirs", "pluggy")
+SERVICE_NEEDS = ("paho-mqtt", "prometheus-client", "tomli", "tomlkit", "tzdata", "waitress")
 
 
 def copy_code(plugins: Iterable[type[Plugin]], folder: Path) -> None:
@@ -34,10 +35,10 @@ def copy_code(plugins: Iterable[type[Plugin]], folder: Path) -> None:
 def requirements(needs: Iterable[str]) -> list[str]:
     """The runtime's and these. A bare name gets the project's own version range, unless another line gives it one."""
     own = {line.partition(">")[0].strip(): line for line in requires("mot-cli") or []}
-    wanted = dict.fromkeys([*NEEDS, *needs])
+    wanted = dict.fromkeys([*NEEDS, *SERVICE_NEEDS, *needs])
     ranged = {name for line in wanted if (name := re.split(r"[^\w.-]", line)[0]) != line}
     lines = [own.get(line, line) for line in wanted if line not in ranged]
-    arm = f"{ARM_ONNXRUNTIME}; platform_machine == 'aarch64' and python_version < '3.13'"
+    arm = f"{ARM_ONNXRUNTIME}; platform_machine == 'aarch64' and python_version < '3.14'"
     return lines if "onnxruntime" in ranged else [*lines, arm]
 
 
