@@ -1,26 +1,29 @@
-"""Does the KV260's C simulation detect as well as the INT8 model that it was compiled from?
+"""The KV260's engine: each detector's cycles in Verilator, its accuracy in the emulator, and Yosys's figures.
 
     MOT_TEST_DATA=... python benchmarks/kv260.py [MODEL.mot ...]
 
-Each model is an INT8 person detector, and is scored on frames 398-795 of PETS09-S2L1. By default they are the starter,
-YOLOX-Nano and PicoDet-S, quantized on the frames before those.
+Each model is quantized on frames 1-397 of PETS09-S2L1, and scored on frames 398-795. By default they are the starter,
+YOLOX-Nano, PicoDet-S and a model distilled on those first frames. It needs Verilator and Yosys on the PATH.
 """
 
 import os
+import re
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from mot_plugins.targets.kv260.estimate import CAVEAT, milliseconds
+from mot_plugins.targets.kv260 import synthesis
+from mot_plugins.targets.kv260.estimate import milliseconds
 
 import mot_cli
 from mot_cli.api import MAIN, Build, Model, NoOptions
 from mot_cli.api.arrays import CLASS, ID, SCORE, Boxes, fit_image, to_tensor
 from mot_cli.contracts import registry
 from mot_cli.core.threads import in_order
-from mot_cli.engines.selection import fastest_engines, latency
+from mot_cli.engines.selection import fastest_engines
 from mot_cli.formats.truth import read_truth
 from mot_cli.media.location import locate
 from mot_cli.media.sources import open_source
@@ -28,39 +31,48 @@ from mot_cli.metrics.ap import average_precision
 from mot_cli.runtime.detection import FrameDetector
 
 FIRST, LAST = 398, 795
-MAX_GAP = 0.01
+MAX_GAP, MAX_FORMULA_ERROR = 0.01, 0.1
+MAX_MS = {"starter": 4.8, "YOLOX-Nano": 8.4, "distilled": 2.5}
 
 
-def measure(path: Path, sequence: Path, folder: Path) -> bool:
+def make(folder: Path, *words: str) -> subprocess.CompletedProcess[str]:
+    """All bundles share a build folder, so the Verilog is compiled once."""
+    command = ["make", "-s", f"BUILD={folder.parent / 'build'}", *words]
+    return subprocess.run(command, cwd=folder / "hls", stdout=subprocess.PIPE, text=True)
+
+
+def measure(name: str, model: Model, sequence: Path, folder: Path) -> bool:
     target = registry.load("target", "kv260")(NoOptions())
     target.simulate = True
-    model = target.choose(Model.from_bytes(path.read_bytes(), str(path)), latency)
     source = open_source(locate(sequence))
-    frames = source.frames((FIRST, FIRST + 2))
-    tensors = [to_tensor(fit_image(frame.image(), model.preprocess)[0], model.preprocess) for frame in frames]
-    facts = target.build(Build(model, folder, tensors)).facts
-    target.selftest(folder, tensors, facts)
+    (frame,) = source.frames((FIRST, FIRST))
+    tensor = to_tensor(fit_image(frame.image(), model.preprocess)[0], model.preprocess)
+    facts = target.build(Build(model, folder, [tensor])).facts
+    done = make(folder, "sim")
+    cycles = max(map(int, re.findall(r"(\d+) cycles", done.stdout)), default=0)
 
-    simulated = target.engines(folder, model, facts)
-    engine, seconds = simulated()[MAIN], []
-    for tensor in tensors:
+    emulated = target.engines(folder, model, facts)
+    engine, seconds = emulated()[MAIN], []
+    for _ in range(3):
         start = time.thread_time()
         engine(tensor)
         seconds.append(time.thread_time() - start)
-
     family = registry.load("detector", model.detector)
     detectors = [
         FrameDetector(family(model, family.Options()), engines, ["person"])
-        for engines in (fastest_engines(model, "onnxruntime"), simulated)
+        for engines in (fastest_engines(model, "onnxruntime"), emulated)
     ]
     results = in_order(lambda frame: [detect(frame) for detect in detectors], source.frames((FIRST, LAST)))
     found = zip(*(boxes for _, boxes in results), strict=True)
     host, board = (average_precision(boxes, *labels(sequence))["AP50"] for boxes in found)
-    passed = abs(host - board) <= MAX_GAP
-    sizes = f"{facts['layers']} | {facts['weight_bytes'] / 1e6:.2f}"
-    scores = f"{host:.4f} | {board:.4f} | {'pass' if passed else 'FAIL'}"
-    print(f"| {path.stem} | {sizes} | {scores} | {min(seconds) * 1000:.0f} | {milliseconds(facts['cycles']):.1f} |")
-    return passed
+
+    ms, most = milliseconds(cycles), MAX_MS.get(name)
+    in_time = most is None or ms <= most
+    times = f"{ms:.2f} | {most or ''}{'' if in_time else ': MISSED'} | {milliseconds(facts['cycles']):.2f}"
+    size, exact = f"{model.preprocess.width}x{model.preprocess.height}", "NO" if done.returncode else "yes"
+    print(f"| {name} | {size} | {exact} | {times} | {host:.3f} | {board:.3f} | {min(seconds) * 1000:.0f} |", flush=True)
+    close = abs(host - board) <= MAX_GAP and abs(facts["cycles"] - cycles) <= MAX_FORMULA_ERROR * cycles
+    return not done.returncode and in_time and close
 
 
 def labels(sequence: Path) -> tuple[list[Boxes], list[Boxes]]:
@@ -72,27 +84,38 @@ def labels(sequence: Path) -> tuple[list[Boxes], list[Boxes]]:
     return scored, [frame.rows[frame.distractor | frame.unsure][:, columns] for frame in frames]
 
 
-def quantized(sequence: Path, folder: Path) -> Iterator[Path]:
-    published = Path(os.environ["MOT_TEST_DATA"], "models")
-    models = {"YOLOX-Nano": published / "yolox_nano.onnx", "PicoDet-S": published / "picodet_s_416_coco.onnx"}
-    for name, model in {"starter": "starter", **models}.items():
-        record = mot_cli.quantize(model=model, classes="person", data=sequence, frames=f"1:{FIRST - 1}", target="kv260")
-        mot_cli.export(record, output=folder / f"{name}.mot")
-        yield folder / f"{name}.mot"
+def synthesize(folder: Path) -> bool:
+    (script := folder / "lib/mot_plugins/targets/kv260").mkdir(parents=True)
+    shutil.copy(synthesis.__file__, script)
+    done = make(folder, "synth")
+    names, figures, limits = zip(*re.findall(r"(.+): (\S+) \(.* (\S+)\)", done.stdout), strict=True)
+    print(f"\n| | {' | '.join(names)} |\n|{'---|' * (len(names) + 1)}")
+    print(f"| synthesized | {' | '.join(figures)} |\n| limit | {' | '.join(limits)} |")
+    return not done.returncode
 
 
 def main() -> int:
     if "MOT_TEST_DATA" not in os.environ:
         sys.exit(__doc__)
-    sequence = Path(os.environ["MOT_TEST_DATA"], "data/mot15/train/PETS09-S2L1")
-    times = "simulation, ms | FPGA, ms (estimate)"
-    print(f"| model | layers | weights, MB | AP50, INT8 | AP50, C simulation | within {MAX_GAP} | {times} |")
-    print("|---|---|---|---|---|---|---|---|")
+    shared = Path(os.environ["MOT_TEST_DATA"])
+    sequence = shared / "data/mot15/train/PETS09-S2L1"
+    footage = {"classes": "person", "data": sequence, "frames": f"1:{FIRST - 1}", "target": "kv260"}
+    models = {Path(path).stem: path for path in sys.argv[1:]} or {
+        "starter": "starter",
+        "YOLOX-Nano": shared / "models/yolox_nano.onnx",
+        "PicoDet-S": shared / "models/picodet_s_416_coco.onnx",
+        "distilled": None,
+    }
+    times = "ms, simulated | target | ms, formula"
+    print(f"| model | input | bit-exact | {times} | AP50, INT8 | AP50, emulator | emulator, ms here |\n|{'---|' * 9}")
     passed = []
     with tempfile.TemporaryDirectory() as scratch:
-        for path in map(Path, sys.argv[1:] or quantized(sequence, Path(scratch))):
-            passed.append(measure(path, sequence, Path(tempfile.mkdtemp(dir=scratch))))
-    print(f"\nThe last column: {CAVEAT}")
+        for name, given in models.items():
+            earlier = None if given else mot_cli.compress("distill", **footage)
+            record = mot_cli.compress("quantize", earlier, model=given, enforce=False, **footage)
+            mot_cli.export(record, output=(path := Path(scratch, f"{name}.mot")))
+            passed.append(measure(name, Model.from_bytes(path.read_bytes(), name), sequence, Path(scratch, name)))
+        passed.append(synthesize(Path(scratch, name)))
     return 0 if all(passed) else 1
 
 

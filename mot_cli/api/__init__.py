@@ -5,6 +5,7 @@ every bundle carries; `device` and `install`, which a target may add to its bund
 `pruning`, `quantization`, `testing` and `training`.
 """
 
+from ..contracts.accelerator import Accelerator
 from ..contracts.compressor import Compressor, Int8Rules, Job, Outcome, Verdict
 from ..contracts.plugin import API_VERSION, Plugin, hookimpl
 from ..core.errors import MotError
@@ -16,6 +17,7 @@ from ..runtime.target import Build, Built, Need, Target
 __all__ = [
     "API_VERSION",
     "MAIN",
+    "Accelerator",
     "Build",
     "Built",
     "Compressor",

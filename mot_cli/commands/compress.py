@@ -22,7 +22,7 @@ def command_for(name: str) -> click.Command:
     @click.option("--labels/--no-labels", default=None, help="Learn from and judge by the data's ground truth.")
     @click.option("--teacher", multiple=True, metavar="MODEL", help="One more model to label the data; may repeat.")
     @click.option("--max-drop", type=float, help="Accuracy budget. [default: 0.03 agreement; with labels, 0.02 AP50]")
-    @click.option("--target", metavar="NAME", help="Follow this target's INT8 rules.")
+    @click.option("--target", metavar="NAME", help="Follow this target's INT8 rules; for kv260, save its cycles.")
     @shared.stdin_option
     @shared.with_context
     def command(context: Context, no_stdin: bool, **flags: Any) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import MotError
 from ..core.model import Model
+from .accelerator import Accelerator
 from .plugin import Plugin
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Job:
     judge: Callable[[Model], Verdict]
     """Score any candidate, at any input size, on the held-out frames."""
     latency: Callable[[Model], float]
-    """Measure a candidate: milliseconds for one frame on one core, on the faster engine."""
+    """Measure a candidate: milliseconds for one frame on one core, on the faster engine; or on the `accelerator`."""
     int8: "Int8Rules | None" = None
     """The rules of `--target`, if one was named."""
     enforced: bool = True
@@ -76,6 +77,8 @@ class Job:
     """`data` with the committee's labels, if this stage or an earlier one asked for them. `judge` then uses those."""
     teachers: tuple[Model, ...] = ()
     """The models that `--teacher` added to the committee."""
+    accelerator: Accelerator | None = None
+    """That of `--target`, if it has one."""
 
     def labelled(self) -> "list[Footage]":
         """For a compressor that `needs_labels`: `data` with its ground truth, or else with the committee's labels."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..core.records import Record
 from ..runtime.target import MANIFEST
 from ..steps.models import short
-from .elements import ESTIMATED, MEASURED, SIMULATED, Column, Section, Sheet, numbers_in, with_figures
+from .elements import ESTIMATED, MEASURED, SIMULATED, SYNTHESIZED, Column, Section, Sheet, numbers_in, with_figures
 from .runs import Run, parts_of, step_medians
 
 
@@ -54,7 +54,7 @@ def selftests(records: Sequence[Record]) -> list[Section]:
 
 
 def estimates(records: Sequence[Record]) -> list[Section]:
-    """From the `estimate` and `estimate_ms` among the facts that a target left in its bundle."""
+    """From the `estimate`, `synthesized` and `estimate_ms` among the facts that a target left in its bundle."""
     parts, steps, notes = [], [], []
     bundles = list(dict.fromkeys(record["bundle"] for record in records if "bundle" in record))
     for bundle in bundles:
@@ -64,15 +64,20 @@ def estimates(records: Sequence[Record]) -> list[Section]:
             notes.append(f"The bundle {bundle} is gone or damaged, so any estimate in it is not shown.")
             continue
         about = {"basis": ESTIMATED, "bundle": bundle}
-        parts += [about | {"kernel": name, **numbers_in(each)} for name, each in parts_of(facts, "estimate").items()]
+        for key, basis in (("estimate", ESTIMATED), ("synthesized", SYNTHESIZED)):
+            kernels = parts_of(facts, key).items()
+            parts += [about | {"basis": basis, "kernel": name, **numbers_in(each)} for name, each in kernels]
         steps += [about | {"step": name, "ms": ms} for name, ms in numbers_in(facts.get("estimate_ms")).items()]
+    bases = list(dict.fromkeys(str(part["basis"]) for part in parts)) or [ESTIMATED]
     named = [Column("basis", on_page=False), Column("bundle", on_page=len(bundles) > 1)]
-    resources = Sheet(with_figures([*named, Column("kernel")], [], parts, ",g"), parts)
+    resources = Sheet(
+        with_figures([Column("basis", on_page=len(bases) > 1), named[1], Column("kernel")], [], parts, ",g"), parts
+    )
     times = Sheet([*named, Column("step"), Column("ms", ".2f")], steps)
-    text = "An estimate: nothing was synthesized, or run on a board. The bundle's ESTIMATE.md has the details."
+    text = "Nothing was run on a board. The bundle's PERFORMANCE.md or ESTIMATE.md has the details."
     alone = f"Each kernel alone, without the interconnect. {text}"
     return [
-        Section("resources", "The board's resources", alone, [ESTIMATED], sheet=resources, notes=notes),
+        Section("resources", "The board's resources", alone, bases, sheet=resources, notes=notes),
         Section("board-times", "A frame on the board", text, [ESTIMATED], sheet=times),
     ]
 

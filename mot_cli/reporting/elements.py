@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeGuard
 from ..core.records import Json
 from .charts import Axis, Chart
 
-MEASURED, SIMULATED, ESTIMATED = "measured", "simulated", "estimated"
+MEASURED, SIMULATED, SYNTHESIZED, ESTIMATED = "measured", "simulated", "synthesized", "estimated"
 MAX_ROWS = 1000  # on the page; the CSV file has all
 
 Row: TypeAlias = dict[str, object]

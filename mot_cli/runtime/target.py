@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ..contracts.accelerator import Accelerator
 from ..contracts.compressor import Int8Rules
 from ..contracts.plugin import Plugin
 from ..core.model import Model
@@ -78,6 +79,11 @@ class Target(Plugin, ABC):
     def needs(self) -> Sequence[Need]:
         """For `mot doctor`: the outside programs that the host can use for this target. Be quick, and stay offline."""
         return ()
+
+    @classmethod
+    def accelerator(cls, model: Model) -> Accelerator | None:
+        """How fast it runs models of this kind, for `--target` on a compressor. With None, this machine times them."""
+        return None
 
     def choose(self, model: Model, latency: Callable[[Model], float]) -> Model:
         """The form of the model to ship, or a MotError that says why none will do."""

@@ -115,6 +115,7 @@ def compress(
     enforced = enforce and compressor.enforces_budget and (max_drop is not None or before.held_to_budget)
 
     def compute() -> Result:
+        from ..compression.accelerated import accelerated, gain_there
         from ..compression.budget import BUDGET_OF_A_STUDENT
         from ..compression.jobs import make_job
         from ..models.lossless import rewritten
@@ -134,7 +135,8 @@ def compress(
             needs_labels=compressor.needs_labels,
         )
         job = replace(job, teachers=tuple(models.load(each, context) for each in teachers))
-        outcome = compressor.run(replace(job, enforced=enforce))
+        aimed = accelerated(job, target, anew)
+        outcome = compressor.run(replace(aimed, enforced=enforce))
         verdict = job.judge(outcome.model)
         if enforced and not verdict.ok:
             raise MotError(_over_budget(verdict, labels or by_committee) + (outcome.advice and f". {outcome.advice}"))
@@ -158,7 +160,8 @@ def compress(
         after = _with_roles(replace(outcome.model, lineage=lineage), given_model, job, anew)
         made, timings = context.cache.put(after.to_bytes()), _timings(job, after)
         context.cache.note(made, {**timings, "seconds": time.perf_counter() - start})
-        return {"model": made, "summary": [_summary(job, after, timings, verdict), *outcome.notes]}
+        notes = *gain_there(aimed, after, target), *outcome.notes
+        return {"model": made, "summary": [_summary(job, after, timings, verdict), *notes]}
 
     key = {
         "model": digest,
@@ -171,7 +174,7 @@ def compress(
         "teachers": [*teachers, fingerprint.code("detector", models.STARTER)] if by_committee else None,
         "max_drop": max_drop,
         "enforce": enforce,
-        "target": target,
+        "target": target and [target, fingerprint.code("target", target)],
         "rules": repr(rules),
         "seed": context.seed,
         "torch": has_extra("train"),  # a compressor may try more where it is installed

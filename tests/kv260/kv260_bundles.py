@@ -1,18 +1,28 @@
 """The KV260's part of a bundle for a small random graph, and a board made of a mock of XRT."""
 
+import ctypes
 import json
 import subprocess
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import pytest
 from kv260_graphs import random_net
 from kv260_testbench import needs
-from mot_plugins.targets.kv260 import Kv260, engine, simulation, xrt
+from mot_plugins.targets.kv260 import Kv260, abi, emulator, xrt
 from mot_plugins.targets.kv260.kernels import Kernel
 
 from mot_cli.api import MAIN, Build, Model, NoOptions, Preprocess
+from mot_cli.api.arrays import fit_image, to_tensor
+from mot_cli.compression.quantization.calibration import calibrate, observe
+from mot_cli.compression.quantization.layout import Layout
+from mot_cli.compression.quantization.writer import Scheme, write
+from mot_cli.contracts import registry
+from mot_cli.models.importing import import_onnx
 
 XRT_HEADERS = Path("/usr/include/xrt")
 
@@ -55,20 +65,37 @@ def _scratch():
     return TemporaryDirectory()
 
 
-def any_engine(folder, pixels):
-    """A simulation for the engine's data in `folder`. One build, with loop counters, serves every graph."""
-    made = simulation.Simulation.__new__(simulation.Simulation)
-    made.folder, made.library = folder, _engine_library(pixels)
-    return made
+def packaged():
+    return Model.from_bytes(registry.load("detector", "starter").packaged().read_bytes(), "starter")
 
 
-@cache
-def _engine_library(pixels):
-    sources = Path(_scratch().name, str(pixels), "hls")
-    sources.mkdir(parents=True)
-    for name, content in engine.sources(pixels).items():
-        (sources / name).write_bytes(content)
-    return simulation.Simulation(sources.parent, [Kernel("engine", (), ())], ("-O2", "-DCOUNT_LOOPS")).library
+def detector(name, shared, size=None):
+    """A real detector's INT8 graph, and a real frame for it."""
+    model = packaged() if name == "starter" else import_onnx(shared / f"models/{name}.onnx")
+    if size:
+        model = registry.load("detector", model.detector).resize(model, *size)
+    image = cv2.imread(str(shared / "data/mot15/train/TUD-Campus/img1/000001.jpg"))
+    tensor = to_tensor(fit_image(image, model.preprocess)[0], model.preprocess)
+    layout = Layout(model.graphs[MAIN])
+    return write(layout, Scheme(calibrate(layout, observe(layout, tensor[None]), "minmax", False, {}), False)), tensor
+
+
+def emulated_fpga(monkeypatch, facts):
+    """The mock's library, whose function `engine` now runs the emulator on the mock's DDR."""
+    (kernel,), library = kernels_of(facts), ctypes.CDLL(mock_xrt())
+
+    @ctypes.CFUNCTYPE(None, *[ctypes.c_long] * 5)
+    def launch(*arguments):
+        program, weights, memory = (
+            np.ctypeslib.as_array((ctypes.c_int8 * buffer.size).from_address(address))
+            for buffer, address in zip(kernel.buffers, arguments, strict=False)
+        )
+        first, count = arguments[3:]
+        emulator.execute(abi.unpack(abi.ROW, program, abi.ROW_WORDS)[first : first + count], weights, memory)
+
+    monkeypatch.setattr(emulator, "launch_of_the_mock", launch, raising=False)  # keeps it alive
+    ctypes.c_void_p.in_dll(library, "emulator").value = ctypes.cast(launch, ctypes.c_void_p).value
+    return SimpleNamespace(library=library)
 
 
 @cache

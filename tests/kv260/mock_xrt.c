@@ -27,6 +27,12 @@ typedef struct { Kernel kernel; Buffer *buffers[ARGUMENTS]; long values[ARGUMENT
 static const xuid_t UUID = {7, 0, 0, 9, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
 int open_handles;
 
+/* For the programmable engine, the "xclbin" names this library itself, and the test sets `emulator`. */
+void (*emulator)(long, long, long, long, long);
+void engine(long program, long weights, long memory, long first, long count) {
+    emulator(program, weights, memory, first, count);
+}
+
 static void *opened(size_t size) { __sync_fetch_and_add(&open_handles, 1); return calloc(1, size); }
 static int closed(void *handle) { __sync_fetch_and_sub(&open_handles, 1); free(handle); return 0; }
 static char *filled(size_t size, int value) { return memset(malloc(size), value, size); }

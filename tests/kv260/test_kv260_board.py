@@ -10,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from kv260_bundles import Bundle, any_engine, mock_xrt, plug_in, target
+from kv260_bundles import Bundle, emulated_fpga, mock_xrt, plug_in, target
+from kv260_stages import random_stage, write
 from kv260_testbench import make, needs
 from mot_plugins.targets.kv260 import vitis, xrt
+from mot_plugins.targets.kv260.streaming.planner import plan
 
 from mot_cli.api import MAIN, MotError
 
@@ -24,7 +26,7 @@ def bundle(tmp_path):
 
 @pytest.fixture
 def board(bundle, tmp_path, monkeypatch):
-    plug_in(monkeypatch, tmp_path, bundle.facts, any_engine(bundle.folder, 2))
+    plug_in(monkeypatch, tmp_path, bundle.facts, emulated_fpga(monkeypatch, bundle.facts))
     return bundle
 
 
@@ -112,6 +114,7 @@ ENDINGS = "bit.bin", "xclbin", "dtbo"
 TOOLS = {
     "vitis-run": 'test -f "$4" && touch $KERNEL.xo && r=hls/kv260/syn/report && mkdir -p $r && '
     'echo "$REPORT" > $r/${KERNEL}_csynth.xml',
+    "vivado": 'test "$1 $2 $3" = "-mode batch -source" -a -f "$4" && touch engine.xo',
     "v++": 'while [ "$1" != --output ]; do shift; done; test -f "$3" && touch "$2"',
     "xclbinutil": 'test -f "$3" && touch "${5#BITSTREAM:RAW:}"',
     "bootgen": 'test -f "$4" -a -f system.bit && touch "$6"',
@@ -119,8 +122,12 @@ TOOLS = {
 }
 
 
-def test_the_makefile_leads_from_source_to_a_loaded_app(bundle, tmp_path):
+@pytest.mark.parametrize("packager", ["vivado", "vitis-run"])
+def test_the_makefile_leads_from_source_to_an_app_that_loads_at_boot(packager, bundle, tmp_path):
     needs("dtc", "python3")
+    if hls := packager == "vitis-run":
+        bundle.folder = tmp_path / "a cascade's $folder"
+        bundle.facts = write(plan([random_stage(0)[0]], 1500), bundle.folder)
     app, script = bundle.facts["app"], bundle.folder / "lib/mot_plugins/targets/kv260/vitis.py"
     script.parent.mkdir(parents=True)
     script.write_bytes(Path(vitis.__file__).read_bytes())
@@ -134,22 +141,32 @@ def test_the_makefile_leads_from_source_to_a_loaded_app(bundle, tmp_path):
         done = make(bundle.folder, *words, env=os.environ | {"PATH": path, "LOG": tmp_path / "log", "REPORT": REPORT})
         return done.returncode, done.stdout + done.stderr
 
-    assert "no Vitis report (nothing was synthesized)" in made("report")[1]
+    assert "nothing was synthesized" in made("report")[1]
     assert "PLATFORM=" in made("firmware")[1]
-    if not shutil.which("vitis-run"):
+    if not shutil.which(packager):
         assert "source its settings64.sh" in make(bundle.folder, "xo").stderr
     assert "make firmware first" in made("install", f"DESTDIR={tmp_path}")[1]
-    assert "Vitis HLS reports 19,834 LUT, 9,744 FF, 4.5 BRAM36, 2 URAM, 171 DSP, a clock of 3.65 ns" in made("xo")[1]
+    reported = "Vitis HLS reports 19,834 LUT, 9,744 FF, 4.5 BRAM36, 2 URAM, 171 DSP, a clock of 3.65 ns"
+    assert (reported in made("xo")[1]) == hls
     assert made("firmware", "PLATFORM=my platform.xpfm") == (0, "")
-    (bundle.folder / "hls/engine.cpp").touch()  # as a copy to the board may
+    for source in (bundle.folder / "hls").iterdir():
+        source.touch()  # as a copy to the board may
+    at_boot = tmp_path / "etc/dfx-mgrd/default_firmware"
+    at_boot.parent.mkdir(parents=True)
+    at_boot.write_text("k26-starter-kits\n")
     assert made("install", "load", f"DESTDIR={tmp_path}")[0] == 0
+    assert at_boot.read_text() == f"{app}\n"
 
     installed = tmp_path / xrt.FIRMWARE.relative_to("/") / app
     assert {each.name for each in installed.iterdir()} == {"shell.json", *(f"{app}.{x}" for x in ENDINGS)}
     assert json.loads((installed / "shell.json").read_text()) == {"shell_type": "XRT_FLAT", "num_slots": "1"}
     log = (tmp_path / "log").read_text().splitlines()
-    assert [line.split()[0] for line in log] == [*TOOLS, "xmutil"]
+    assert [line.split()[0] for line in log] == [packager, "v++", "xclbinutil", "bootgen", "xmutil", "xmutil"]
     assert log[-1] == f"xmutil loadapp {app}"
 
-    next(bundle.folder.rglob("*_csynth.xml")).write_text(REPORT[:90])
-    assert "not a whole Vitis HLS report" in made("report")[1]
+    assert made("load", f"DESTDIR={tmp_path}")[0] == made("unload", f"DESTDIR={tmp_path}")[0] == 0
+    assert [path.read_text() for path in at_boot.parent.iterdir()] == ["k26-starter-kits\n"]
+
+    if hls:
+        next(bundle.folder.rglob("*_csynth.xml")).write_text(REPORT[:90])
+        assert "not a whole Vitis HLS report" in made("report")[1]

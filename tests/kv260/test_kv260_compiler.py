@@ -1,13 +1,10 @@
-import ctypes
-import re
-from dataclasses import astuple
-
 import numpy as np
 import pytest
-from kv260_bundles import any_engine, kernels_of
+from kv260_bundles import kernels_of
 from kv260_graphs import CASES, SMALL, Net, random_net, run_onnx
-from mot_plugins.targets.kv260 import abi, engine, engine_cost, estimate, memory, reference, writer
+from mot_plugins.targets.kv260 import abi, engine, memory, reference, writer
 from mot_plugins.targets.kv260.assembler import assemble
+from mot_plugins.targets.kv260.emulator import Emulator
 from mot_plugins.targets.kv260.engine_host import MEMORY, EngineHost
 from mot_plugins.targets.kv260.folding import fold
 from mot_plugins.targets.kv260.reader import read
@@ -16,24 +13,16 @@ from mot_cli.core.errors import MotError
 
 
 def simulate(folder, graph, tensor):
-    """The outputs. At each parallelism they equal the reference's, and each layer's loops run as the estimate says."""
+    """The emulator's outputs, which equal the reference's."""
     facts = writer.write(engine.design(graph, []), folder).facts
     (kernel,), network = kernels_of(facts), read(graph)
     maps = reference.run(network, network.input.grid.encode(tensor[0]))
-    folded, _ = fold(network)
-    for pixels in engine_cost.PARALLELISMS:
-        device = any_engine(folder, pixels)
-        host = EngineHost(device.open(kernel), facts)
-        leftovers = np.random.default_rng(0).integers(-128, 128, kernel.buffers[-1].size, np.int8)
-        host.unit.write(MEMORY, 0, leftovers)
-        outputs = host(tensor)
-        for found, output in zip(outputs, network.outputs, strict=True):
-            np.testing.assert_array_equal(found.ravel(), output.grid.decode(maps[output.map]).ravel())
-        counters = np.ctypeslib.as_array((ctypes.c_int64 * 5).in_dll(device.library, "engine_counters"))
-        for index, (layer, fields) in enumerate(zip(folded.layers, assemble(folded).rows, strict=True)):
-            counters[:] = 0
-            host.unit.run(index, 1)
-            assert tuple(counters) == astuple(engine_cost.count(layer, fields, pixels)), layer.node
+    host = EngineHost(Emulator(folder).open(kernel), facts)
+    leftovers = np.random.default_rng(0).integers(-128, 128, kernel.buffers[-1].size, np.int8)
+    host.unit.write(MEMORY, 0, leftovers)
+    outputs = host(tensor)
+    for found, output in zip(outputs, network.outputs, strict=True):
+        np.testing.assert_array_equal(found.ravel(), output.grid.decode(maps[output.map]).ravel())
     return outputs
 
 
@@ -70,30 +59,33 @@ def test_a_strided_first_convolution_is_folded_without_changing_a_bit(seed, tmp_
     simulate(tmp_path, graph, net.tensor)
 
 
-def test_the_estimate_takes_more_hardware_only_where_it_pays_and_fits(monkeypatch):
-    def pixels(build):
-        net = Net(1, 32, 40, 40)
-        network = read(net.graph(build(net)))
-        return engine_cost.choose(network, assemble(network))[0]
-
-    assert pixels(lambda net: net.conv(net.x, 32, (3, 3))) == 2
-    assert pixels(lambda net: net.shuffle(net.x)) == 1
-    one = estimate.total(row.resources for row in engine_cost.hardware(1))
-    monkeypatch.setattr(estimate, "USABLE", estimate.USABLE._replace(dsp=one.dsp))
-    assert pixels(lambda net: net.conv(net.x, 32, (3, 3))) == 1
-    monkeypatch.setattr(estimate, "USABLE", estimate.USABLE._replace(dsp=one.dsp - 1))
-    with pytest.raises(MotError, match=r"cannot run convolution.*estimate.*DSP"):
-        pixels(lambda net: net.conv(net.x, 32, (3, 3)))
-
-
-def test_the_cases_cover_every_operation_and_the_strips():
+def test_the_cases_cover_every_operation_and_every_flag():
     rows = []
     for shape, make, _ in CASES.values():
         net = Net(1, *shape)
-        rows += assemble(read(net.graph(make(net)))).rows
+        rows += assemble(read(net.graph(make(net))), checks=False).rows
     assert {row["operation"] for row in rows} == set(abi.Operation)
-    in_strips = {abi.Operation(row["operation"]).name for row in rows if row["strip_rows"] < row["out_height"]}
-    assert in_strips >= {"CONVOLVE", "DEPTHWISE", "ADD", "MULTIPLY", "RESAMPLE", "GATHER"}
+    for name in abi.ROW:
+        assert len({row[name] for row in rows}) > 1, name
+
+
+def test_small_maps_stay_on_the_chip():
+    net = Net(3, 16, 20, 20)
+    network = read(net.graph(net.conv(net.excite(net.conv(net.x, 64, (3, 3))), 16)))
+    rows = assemble(network, checks=False).rows
+    assert sum(row["words"] for row in rows if row["operation"] == abi.Operation.LOAD_MAP) == 20 * 20
+    assert sum(row["words"] for row in rows if row["store"]) == 18 * 18
+
+
+def test_a_field_survives_packing_or_is_refused():
+    rng = np.random.default_rng(0)
+    for layout, words in ((abi.ROW, abi.ROW_WORDS), (abi.SCALE, 1), (abi.ENTRY, 1)):
+        ends = {name: (0, 2**n - 1) if n > 0 else (-(2 ** (-n - 1)), 2 ** (-n - 1) - 1) for name, n in layout.items()}
+        fields = {name: [low, high, int(rng.integers(low, high))] for name, (low, high) in ends.items()}
+        records = abi.unpack(layout, abi.pack(layout, fields, words), words)
+        assert {name: records[name].tolist() for name in layout} == fields
+    with pytest.raises(OverflowError, match="gain"):
+        abi.pack(abi.ENTRY, {"offset": 0, "gain": 2**23, "last": 0})
 
 
 def test_activations_cost_no_layer_and_a_shuffle_unit_one_gather_for_each_half():
@@ -148,15 +140,3 @@ def test_what_cannot_be_compiled_is_refused_by_its_node(message, tmp_path):
         writer.write(engine.design(graph, [net.tensor]), tmp_path / "bundle")
     assert f"'{message.split('.')[0]}_here" in str(caught.value)
     assert not (tmp_path / "bundle").exists()
-
-
-def test_the_compiler_and_the_header_agree():
-    header = re.sub("//.*", "", (engine.sources(1)["int8.h"] + engine.sources(1)["engine.h"]).decode())
-    constants = dict(re.findall(r"constexpr int32_t (\w+) = (-?\d+);", header))
-    assert len(constants) == 9
-    assert {name: getattr(abi, name) for name in constants} == {name: int(value) for name, value in constants.items()}
-    enums = {
-        name: re.findall(r"\w+", body) for name, body in re.findall(r"enum (\w+) : int32_t \{(.*?)\}", header, re.S)
-    }
-    assert enums["Operation"] == [operation.name for operation in abi.Operation]
-    assert enums["Field"] == [*map(str.upper, abi.FIELDS), "FIELDS"]

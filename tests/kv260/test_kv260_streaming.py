@@ -1,12 +1,15 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
+from kv260_bundles import kernels_of
 from kv260_graphs import Net, run_onnx
 from kv260_stages import BATCH, check, images_for, random_stage, stage_of, traced, write
 from kv260_testbench import AARCH64, SANITIZED, testbench
 from mot_plugins.targets.kv260 import calls, estimate, streaming, streaming_host
+from mot_plugins.targets.kv260.simulation import Simulation
 from mot_plugins.targets.kv260.streaming import counters
 from mot_plugins.targets.kv260.streaming.lowering import read_stage
 from mot_plugins.targets.kv260.streaming.planner import plan
@@ -99,7 +102,7 @@ def test_names_stay_out_of_the_source_and_stay_text_in_the_estimate():
         node.name += '"*/\n#error | <b>{{ 1 + 1 }}'
     renamed = plan([replace(stage, network=read_stage(stage.name, model.SerializeToString()))])
     assert sources(renamed[0]) == sources(plan([stage])[0])
-    page = streaming.assemble(renamed, {stage.name: []}).estimate
+    page = streaming.assemble(renamed, {stage.name: []}).page[1]
     assert r"\| \<b>{{ 1 + 1 }}" in page
     assert "nothing was synthesized" in page
 
@@ -132,3 +135,22 @@ def test_a_graph_without_a_cascades_heads_is_refused():
     net = Net(0, 3, 8, 8)
     with pytest.raises(MotError, match="2 logits and 4 box offsets"):
         read_stage("rnet", net.graph(net.conv(net.x, 6)))
+
+
+def test_the_c_simulation_is_built_once_from_the_source_as_it_is_now(tmp_path, monkeypatch):
+    def built():
+        return Simulation(tmp_path, kernels, ["-O0"]).library._name
+
+    kernels = kernels_of(write(plan([random_stage(0)[0]], 1500), tmp_path))
+    assert built() == built() and len(list((tmp_path / "build").iterdir())) == 1
+    shutil.rmtree(tmp_path / "build")
+    (tmp_path / "build").touch()
+    with (tmp_path / "hls/int8.h").open("a") as header:
+        header.write("// changed\n")
+    assert not built().startswith(str(tmp_path))
+    (tmp_path / "hls/int8.h").write_text("not C++")
+    with pytest.raises(MotError, match=r"g\+\+ cannot build .*int8.h:1"):
+        built()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(MotError, match=r"needs g\+\+"):
+        built()

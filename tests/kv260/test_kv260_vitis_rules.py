@@ -4,7 +4,6 @@ import re
 from collections import Counter
 
 import pytest
-from kv260_bundles import Bundle
 from kv260_stages import random_stage, write
 from mot_plugins.targets.kv260.streaming.planner import plan
 
@@ -48,20 +47,9 @@ PRAGMAS = {
 
 
 @pytest.fixture(scope="module")
-def engine(tmp_path_factory):
-    bundle = Bundle(tmp_path_factory.mktemp("engine"))
-    return bundle.folder / "hls", bundle.facts["kernels"]
-
-
-@pytest.fixture(scope="module")
-def streaming(tmp_path_factory):
+def design(tmp_path_factory):
     folder = tmp_path_factory.mktemp("streaming")
     return folder / "hls", write([plan([random_stage(seed)[0]], 1500)[0] for seed in range(2)], folder)["kernels"]
-
-
-@pytest.fixture(params=["engine", "streaming"])
-def design(request):
-    return request.getfixturevalue(request.param)
 
 
 def test_every_pragma_has_options_that_vitis_knows(design):
@@ -93,9 +81,9 @@ def test_each_port_is_linked_and_each_kernel_has_the_clock_it_was_synthesized_fo
         assert set(re.findall(r"(?m)mode=s_axilite port=(\w+)$", source)) == {*buffers, *kernel["scalars"], "return"}
 
 
-def test_a_dataflow_region_is_canonical(streaming):
+def test_a_dataflow_region_is_canonical(design):
     """Only streams and calls; a stream joins two processes, and a port belongs to one."""
-    folder, kernels = streaming
+    folder, kernels = design
     for kernel in kernels:
         region = (folder / f"{kernel['name']}.cpp").read_text().partition("#pragma HLS DATAFLOW")[2]
         streams = re.findall(r"(?m)^    hls::stream<Codes<\d+>, \d+> (\w+);$", region)

@@ -77,7 +77,7 @@ def test_a_bundles_estimate_is_called_one(tmp_path):
     report({"version": 1, "target": "kv260", "bundle": "bundle"})
     assert [(row["basis"], row["BRAM36"]) for row in rows("report-resources.csv")] == [("estimated", "7.5")]
     assert [(row["basis"], row["ms"]) for row in rows("report-board-times.csv")] == [("estimated", "9.5")]
-    assert Path("report.html").read_text(encoding="utf-8").count("nothing was synthesized") == 2
+    assert Path("report.html").read_text(encoding="utf-8").count("Nothing was run on a board") == 2
 
 
 def test_counts_have_a_row_for_each_zone_and_class():

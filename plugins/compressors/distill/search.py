@@ -41,7 +41,7 @@ def distill(job: Job, options: "DistillOptions") -> Outcome:
     with few_threads(), countdown("distill", FIRST_STEPS + 2 * TRIAL_STEPS + LAST_STEPS) as run:
         search = _Search(job, options)
         rungs = ladder(search.data)
-        cuts = Cuts(starter(job.model.classes), 1, rungs[0], search.teaching, job.seed)
+        cuts = Cuts(starter(job.model.classes), 1, rungs[0], search.teaching, job)
         first = _largest_fast_enough(job, cuts, rungs, options.speedup)
         with run.part("teaching", FIRST_STEPS):
             chosen = best = search.taught(cuts.repaired(rungs[first]), rungs[first], 0, FIRST_STEPS, RATE)
@@ -49,7 +49,7 @@ def distill(job: Job, options: "DistillOptions") -> Outcome:
         for rung in () if options.speedup else rungs[first + FINER :: FINER]:
             run.left = max(run.left, TRIAL_STEPS + LAST_STEPS)
             with run.part("trying a smaller student", TRIAL_STEPS):
-                smaller = Cuts(chosen.model, chosen.rung.share, chosen.rung, search.teaching, job.seed).repaired(rung)
+                smaller = Cuts(chosen.model, chosen.rung.share, chosen.rung, search.teaching, job).repaired(rung)
                 trial = search.taught(smaller, rung, chosen.steps, TRIAL_STEPS, RATE)
             if trial.merit < best.merit - TOLERANCE or trial.drop > search.budget:
                 break

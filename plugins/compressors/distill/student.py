@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mot_cli.api import MAIN, Model, MotError
+from mot_cli.api import MAIN, Job, Model, MotError
 from mot_cli.api.detection import load_detector
 from mot_cli.api.graph import Graph
 from mot_cli.api.pruning import Channels, Cost, Survey, ready_to_refit, refit, trim_kernels, use_relu
@@ -36,15 +36,15 @@ def starter(classes: Sequence[str]) -> Model:
 class Cuts:
     """Narrower forms of a model that now costs `share` of the starter. It is surveyed at `rung`."""
 
-    def __init__(self, model: Model, share: float, rung: Rung, teaching: Teaching, seed: int) -> None:
+    def __init__(self, model: Model, share: float, rung: Rung, teaching: Teaching, job: Job) -> None:
         self.family, self.share = load_detector(FAMILY), share
         self.model = self._sized(model, rung)
         self.channels = Channels(ready_to_refit(self.model.graphs[MAIN]))
         pictures = teaching.inputs(self.model, rung.crop, SURVEYED_IMAGES)
-        self.survey = Survey(self.channels, self.family(self.model, self.family.Options()), pictures, seed)
+        self.survey = Survey(self.channels, self.family(self.model, self.family.Options()), pictures, job.seed)
         self.rankings = self.survey.rankings()
-        self.plans = list(map(sensitivity(self.channels, self.rankings), RATIOS))
-        self.costs = Cost(self.channels)(np.array(self.plans))
+        self.plans = list(map(sensitivity(self.channels, self.rankings, job.accelerator), RATIOS))
+        self.costs = Cost(self.channels, job.accelerator)(np.array(self.plans))
 
     def unrepaired(self, rung: Rung) -> Model:
         """As fast as it will be, to be timed."""

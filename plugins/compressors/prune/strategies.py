@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mot_cli.api import MAIN, MotError
+from mot_cli.api import MAIN, Accelerator, MotError
 from mot_cli.api.files import read_toml
 from mot_cli.api.pruning import LANES, Channels, Cost, Ranking
 
@@ -38,12 +38,12 @@ def layerwise(channels: Channels) -> Strategy:
     return widths
 
 
-def sensitivity(channels: Channels, rankings: Sequence[Ranking]) -> Strategy:
+def sensitivity(channels: Channels, rankings: Sequence[Ranking], accelerator: Accelerator | None = None) -> Strategy:
     """Time and again, take a register's worth of channels from the group where that costs least for the time it saves.
 
     `ratio` is the share of all prunable channels.
     """
-    cost, sizes = Cost(channels), np.array([len(group) for group in channels.groups])
+    cost, sizes = Cost(channels, accelerator), np.array([len(group) for group in channels.groups])
     lost = [np.concatenate([[0], ranking.damage.cumsum()])[::-1] for ranking in rankings]  # by the width that is left
     plans = [sizes]
     while len(open_groups := np.flatnonzero((now := plans[-1]) > LANES)):

@@ -1,35 +1,50 @@
-"""The Kria KV260: an INT8 model as Vitis HLS kernels. A cascade gets streaming kernels, any other model the engine."""
+"""The Kria KV260: a cascade gets streaming kernels for Vitis HLS, and any other INT8 model the engine in Verilog."""
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mot_cli.api import MAIN, Build, Built, Int8Rules, Model, MotError, Need, Target, hookimpl
+from mot_cli.api import MAIN, Accelerator, Build, Built, Int8Rules, Model, MotError, Need, Target, hookimpl
 
 if TYPE_CHECKING:
     from mot_cli.api.arrays import Tensor
     from mot_cli.api.detection import Engine
 
 CASCADE = {"pnet", "rnet", "onet"}
-BUNDLED = "abi calls device engine_host host kernels network simulation streaming_host vectors vitis xrt"
+BUNDLED = (
+    *("abi", "calls", "device", "emulator", "engine_host", "host", "kernels", "network", "simulation"),
+    *("streaming_host", "synthesis", "vectors", "vitis", "xrt"),
+)
 
 
 class Kv260(Target):
-    """Vitis HLS C++ for the Kria KV260, checked by bit-exact C simulation."""
+    """FPGA kernels for the Kria KV260, checked bit for bit in simulation."""
 
     int8 = Int8Rules(symmetric=False, mixed=False)
     can_simulate = True
-    bundle_modules = tuple(f"{__name__}.{name}" for name in BUNDLED.split())
+    bundle_modules = tuple(f"{__name__}.{name}" for name in BUNDLED)
 
     def needs(self) -> Sequence[Need]:
         vitis = "install Vitis 2023.2 or later, and source its settings64.sh"
         return (
-            Need("C simulation (g++)", shutil.which("g++"), "apt install g++"),
+            Need("a cascade's C simulation (g++)", shutil.which("g++"), "apt install g++"),
+            Need("the engine's cycles (verilator)", shutil.which("verilator"), "conda install conda-forge::verilator"),
+            Need("the engine's resources (yosys)", shutil.which("yosys"), "conda install conda-forge::yosys"),
             Need("device-tree overlay (dtc)", shutil.which("dtc"), "apt install device-tree-compiler"),
-            Need("synthesis (vitis-run)", shutil.which("vitis-run"), vitis),
+            Need("a cascade's synthesis (vitis-run)", shutil.which("vitis-run"), vitis),
             Need("bitstream (v++)", shutil.which("v++"), vitis),
         )
+
+    @classmethod
+    def accelerator(cls, model: Model) -> Accelerator | None:
+        from .abi import DEPTHWISE_TAPS, LANES, PIXELS
+        from .engine import milliseconds
+
+        if set(model.graphs) != {MAIN}:  # a cascade's kernels are sized to fit the model
+            return None
+        each = PIXELS * LANES
+        return Accelerator(milliseconds, each * LANES, each * DEPTHWISE_TAPS, LANES)
 
     def choose(self, model: Model, latency: Callable[[Model], float]) -> Model:
         model.check_changeable("lowered for the KV260")

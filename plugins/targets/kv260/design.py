@@ -35,5 +35,5 @@ class Design:
     """JSON values for the design's host class."""
     notes: tuple[str, ...]
     """Lines for the summary."""
-    estimate: str
-    """Markdown, for `ESTIMATE.md`."""
+    page: tuple[str, str]
+    """The name and Markdown of the page on its time and resources."""

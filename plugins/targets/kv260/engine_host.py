@@ -1,4 +1,4 @@
-"""The host's side of the programmable engine, the same on the board and in the simulation. It runs in bundles."""
+"""The host's side of the programmable engine, the same on the board and in the emulator. It runs in bundles."""
 
 import hashlib
 from collections.abc import Sequence
@@ -28,14 +28,14 @@ class Port(NamedTuple):
 
 class EngineHost:
     def __init__(self, unit: Unit, facts: Facts) -> None:
-        self.unit, self.layers, self.patch = unit, facts["layers"], facts["patch"]
+        self.unit, self.rows, self.patch = unit, facts["rows"], facts["patch"]
         self.input, *self.outputs = (
             (Port(*end["port"]), Grid(*end["grid"]), tuple(end["shape"])) for end in (facts["input"], *facts["outputs"])
         )
 
     def __call__(self, tensor: NDArray[np.float32]) -> Sequence[NDArray[np.float32]]:
         self.feed(tensor)
-        self.unit.run(0, self.layers)
+        self.unit.run(0, self.rows)
         return [grid.decode(self.read(port)).reshape(shape) for port, grid, shape in self.outputs]
 
     def feed(self, tensor: NDArray[np.float32]) -> None:

@@ -1,4 +1,4 @@
-"""What a design should cost on the KV260, by stated rules: the part's budget, the rows of the table, the refusal."""
+"""What HLS kernels should cost on the KV260, by stated rules: the part's budget, the rows of the table, the refusal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mot_cli.api import MotError
 
+from . import synthesis
 from .network import refusal
 
 CAVEAT = "This is an estimate from counting rules: nothing was synthesized or run on a board."
@@ -35,7 +36,7 @@ class Resources(NamedTuple):
         return dict(zip(UNITS, self, strict=True))
 
 
-PART = Resources(117_120, 234_240, 144, 64, 1_248)
+PART = Resources(*synthesis.PART.values())
 USABLE = PART._replace(lut=PART.lut * 0.8, ff=PART.ff * 0.8, bram=136)  # fuller designs seldom route at speed
 # The paper's placed system less its three kernels (Table 2) is 12,413 LUT and 17,855 FF.
 INTERCONNECT = Resources(12_413, 17_855).times(1 / 3)

@@ -1,4 +1,4 @@
-"""The host of either design, on the board or in the C simulation. It runs in bundles."""
+"""The host of either design, on the board or on what stands in for it. It runs in bundles."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,7 +24,14 @@ class Host:
         self.programmable = self.kernels[0].name == KERNEL
         if self.programmable:
             check_program(folder, facts)
-        self.device: Device = Simulation(folder, self.kernels) if simulate else Board(folder, facts["app"])
+        self.device = self._stand_in() if simulate else Board(folder, facts["app"])
+
+    def _stand_in(self) -> Device:
+        if not self.programmable:
+            return Simulation(self.folder, self.kernels)
+        from .emulator import Emulator
+
+        return Emulator(self.folder)
 
     def engines(self) -> Mapping[str, Engine]:
         """With buffers of their own, so one thread prepares a frame while the FPGA works on another's."""
@@ -45,5 +52,6 @@ class Host:
         self.replay()
         compared.append(f"the stored launches of {', '.join(kernel.name for kernel in self.kernels)}")
         exact = f"{self.device.name} equals the integer reference bit for bit: {', and '.join(compared)}"
-        reports = vitis.comparison(self.folder / DATA / "estimate.json", self.folder / "build" / self.facts["app"])
+        work = self.folder / "build" / self.facts["app"]
+        reports = [] if self.programmable else vitis.comparison(self.folder / DATA / "estimate.json", work)
         return [exact + (" (no board was used)" if self.simulate else ""), *reports]

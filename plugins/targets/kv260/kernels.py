@@ -28,7 +28,7 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Kernel:
-    """`extern "C" void NAME(buffers..., int32_t scalars...)`, defined in `hls/NAME.cpp`."""
+    """`extern "C" void NAME(buffers..., int32_t scalars...)`, as `hls/NAME.cpp` or `hls/kernel.xml` has it."""
 
     name: str
     buffers: tuple[Buffer, ...]
@@ -40,7 +40,7 @@ class Kernel:
 
 
 class Unit(Protocol):
-    """A kernel with buffers of its own, for one thread, on the board or in the C simulation. Offsets count bytes."""
+    """A kernel with buffers of its own, for one thread, on the board or on its stand-in. Offsets count bytes."""
 
     def write(self, buffer: str, offset: int, data: NDArray[np.integer]) -> None: ...
 

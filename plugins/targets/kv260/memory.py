@@ -1,6 +1,6 @@
-"""Where each feature map lies in DDR."""
+"""Where each feature map lies: in DDR, and on the chip if there is room."""
 
-from .abi import blocks
+from .abi import RESIDENT_WORDS, blocks
 from .network import Map, Network
 
 
@@ -8,11 +8,14 @@ def words(stored: Map) -> int:
     return blocks(stored.channels) * stored.pixels
 
 
-def allocate(network: Network) -> dict[Map, int]:
-    """The address of each map, in words. Maps share memory unless one layer's run finds both alive."""
+def allocate(network: Network, on_chip: bool = False) -> dict[Map, int]:
+    """The address of each map, in words. Maps share memory unless one layer's run finds both alive.
+
+    On the chip, the input and the maps that find no room are left out.
+    """
     born = {network.input.map: -1} | {layer.output: index for index, layer in enumerate(network.layers)}
     last_read = {source: index for index, layer in enumerate(network.layers) for source in layer.inputs}
-    dies = born | last_read | {output.map: len(network.layers) for output in network.outputs}
+    dies = born | last_read | {output.map: len(network.layers) for output in network.outputs if not on_chip}
     addresses: dict[Map, int] = {}
     for stored in sorted(born, key=words, reverse=True):  # the small ones then fill the gaps
         rivals = [other for other in addresses if born[other] <= dies[stored] and born[stored] <= dies[other]]
@@ -21,5 +24,6 @@ def allocate(network: Network) -> dict[Map, int]:
             if address + words(stored) <= addresses[other]:
                 break
             address = max(address, addresses[other] + words(other))
-        addresses[stored] = address
+        if not on_chip or (stored is not network.input.map and address + words(stored) <= RESIDENT_WORDS):
+            addresses[stored] = address
     return addresses

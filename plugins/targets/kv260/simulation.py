@@ -1,4 +1,4 @@
-"""The kernels, built with g++ and called in place of the board. It runs in bundles."""
+"""A cascade's kernels, built with g++ and called in place of the board. It runs in bundles."""
 
 import ctypes
 import hashlib

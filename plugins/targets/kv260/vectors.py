@@ -26,7 +26,7 @@ def check_layers(host: EngineHost, folder: Path, tensors: Sequence[NDArray[np.fl
     for frame, tensor in enumerate(tensors):
         host.feed(tensor)
         for index, layer in enumerate(layers):
-            host.unit.run(index, 1)
+            host.unit.run(*layer["rows"])
             if checksum(host.read(Port(*layer["port"]))) != layer["crc32"][frame]:
                 raise MotError(
                     f"the engine differs from the integer reference at layer {index} ({layer['node']}) on frame "

@@ -15,29 +15,28 @@ from .estimate import CLOCK_HZ
 from .kernels import DATA, SOURCES
 
 TEMPLATES = Path(__file__).parent / "templates"
-SHARED = ("Makefile", "hls.tcl", "link.cfg", "bitstream.bif", "pl.dts", "shell.json", "xrt.ini", "testbench.h")
-ESTIMATE = "ESTIMATE.md"
+SHARED = ("Makefile", "link.cfg", "bitstream.bif", "pl.dts", "shell.json", "xrt.ini", "testbench.h")
 
 
 def write(design: Design, folder: Path) -> Built:
     (folder / DATA).mkdir(parents=True, exist_ok=True)
     for name, content in design.files.items():
         (folder / SOURCES / name).write_bytes(content)
-    values: dict[str, object] = {"app": _app(design), "kernels": list(design.kernels), "clock_hz": CLOCK_HZ}
-    for name in SHARED:
+    verilog = any(name.endswith(".v") for name in design.files)
+    values = {"app": _app(design), "kernels": list(design.kernels), "clock_hz": CLOCK_HZ, "verilog": verilog}
+    for name in SHARED if verilog else (*SHARED, "hls.tcl"):
         (folder / SOURCES / name).write_text(render(f"hls/{name}", **values))
     for kernel, launches in design.kernels.items():
-        testbench = render("hls/testbench.cpp", kernel=kernel)
-        (folder / SOURCES / f"{kernel.name}_test.cpp").write_text(testbench)
         calls.store(launches, kernel, folder)
-    (folder / ESTIMATE).write_text(design.estimate, "utf-8")
-    (folder / DATA / "estimate.json").write_text(json.dumps(design.facts["estimate"], indent=1) + "\n")
+        if not verilog:
+            (folder / SOURCES / f"{kernel.name}_test.cpp").write_text(render("hls/testbench.cpp", kernel=kernel))
+    if not verilog:
+        (folder / DATA / "estimate.json").write_text(json.dumps(design.facts["estimate"], indent=1) + "\n")
+    name, page = design.page
+    (folder / name).write_text(page, "utf-8")
 
     facts = {**design.facts, "app": values["app"], "kernels": [asdict(kernel) for kernel in design.kernels]}
-    proven = (
-        "`selftest` here and `run --simulate` use the C simulation (g++): nothing was synthesized or run on a board"
-    )
-    return Built(render("README.md", **values), (*design.notes, proven), facts)
+    return Built(render("README.md", **values), design.notes, facts)
 
 
 def render(template: str, **values: object) -> str:

@@ -21,6 +21,7 @@ MAX_CANDIDATES = 512
 ITEMS = {"pnet": (1, 1), "rnet": (MAX_CANDIDATES, 192), "onet": (MAX_CANDIDATES, 48)}
 """Each kernel's batch, and its load on a busy frame."""
 STORED_CROPS, STORED_SHARE = 6, 0.05  # of the launches that `selftest` replays
+UNPROVEN = "nothing was synthesized or run on a board"
 PASSING_SHARE = 0.05  # of P-Net's windows, on a busy frame
 
 
@@ -52,7 +53,9 @@ def assemble(pipelines: Sequence[Pipeline], calls: Mapping[str, Sequence[Call]])
     load = ", ".join(f"{time.detail} for {time.name}" for time in times)
     note = f"{estimate.summary(rows)}; {frame:.1f} ms in the FPGA for a busy frame ({load}), without the ARM's work"
     page = render("streaming/ESTIMATE.md", estimate=estimate, rows=rows, times=times)
-    return Design({each.kernel: calls[each.stage.name] for each in pipelines}, files, facts, (note,), page)
+    notes = note, "`selftest` here and `run --simulate` use the C simulation (g++): " + UNPROVEN
+    kernels = {each.kernel: calls[each.stage.name] for each in pipelines}
+    return Design(kernels, files, facts, notes, ("ESTIMATE.md", page))
 
 
 def _busy_frame(pipeline: Pipeline) -> estimate.Row:

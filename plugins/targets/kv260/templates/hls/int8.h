@@ -1,4 +1,4 @@
-// What the programmable engine and the streaming kernels share: the word of the memory ports, and the rescaling.
+// What the streaming kernels share: the word of the memory ports, and the rescaling.
 
 #ifndef INT8_H
 #define INT8_H
