@@ -19,7 +19,7 @@ from mot_plugins.compressors.prune import PruneOptions
 from mot_plugins.compressors.prune.candidates import Plan, Pruner
 
 import mot_cli
-from mot_cli.api import MAIN, Model, MotError
+from mot_cli.api import MAIN, Countdown, Model, MotError
 from mot_cli.api.graph import macs
 from mot_cli.compression.jobs import make_job
 from mot_cli.core.samples import Sample
@@ -33,7 +33,7 @@ from mot_cli.workspace.cache import Cache
 
 ROOT = Path(os.environ["MOT_TEST_DATA"])
 PETS, MOT17, WIDER = "mot15/train/PETS09-S2L1", "mot17/train/MOT17-09-FRCNN", "widerface"
-MIN_FACE, MAX_SECONDS, MAX_DEFAULT_LOSS = 50, 360, 0.01
+MIN_FACE, MAX_SECONDS, MAX_DEFAULT_LOSS = 50, 180, 0.01
 METHOD_SHARE, METHOD_STEPS = 0.4, 100
 
 
@@ -113,7 +113,8 @@ def methods() -> None:
     row("original", "", round(wanted / METHOD_SHARE / 1e6), 1.0, "", "", ap50(job.model, test))
     pairs = [*product(("l1", "l2", "fpgm", "activation"), ["uniform"])]
     for criterion, strategy in [*pairs, *product(("l2", "activation"), ("layerwise", "sensitivity"))]:
-        pruner = Pruner(job, job.model, PruneOptions(criterion=criterion, strategy=strategy))
+        options = PruneOptions(criterion=criterion, strategy=strategy)
+        pruner = Pruner(job, job.model, options, Countdown(0, lambda text, share: None))
 
         def size(percent: int, pruner: Pruner = pruner) -> int:
             return macs(pruner.cut(Plan(pruner.widths(percent / 100))).graphs[MAIN])
@@ -129,7 +130,7 @@ def methods() -> None:
 if __name__ == "__main__":
     names = sys.argv[1:] or list(CASES)
     if cases := [CASES[name] for name in names if name != "methods"]:
-        header("model, data", "goal", "seconds", "MMACs", "ms", "speed-up", "agreement lost", "AP50", "target")
+        header("model, data", "goal", "seconds", "MMACs", "ms", "speed-up", "held-out loss", "AP50", "target")
     results = [run(case) for case in cases]
     if "methods" in names:
         methods()

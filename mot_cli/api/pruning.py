@@ -5,6 +5,7 @@ from ..core.extras import require_extra
 require_extra("train", "mot_cli.api.pruning")
 
 # ruff: noqa: E402
+from ..compression.conditions import Robustness, UnderConditions
 from ..compression.pruning.channels import Channels, Group
 from ..compression.pruning.cost import LANES, Cost
 from ..compression.pruning.refit import refit
@@ -19,7 +20,9 @@ __all__ = [
     "Drills",
     "Group",
     "Ranking",
+    "Robustness",
     "Survey",
+    "UnderConditions",
     "ready_to_refit",
     "refit",
     "trim_kernels",

@@ -3,27 +3,38 @@
 Most images are mosaics of four tiles, each cut around an object, mirrored or not and slightly rescaled. They hold
 several times the objects of a plain frame, in places where the footage never had one. They have the model's own input
 size, and the teacher sees the very same pixels, so a student that equals its teacher has no loss.
+
+Varied lessons add what the footage lacks: pasted people, general pictures and other light. The teacher sees each tile
+before its light is changed, so the student learns to find at night what the teacher finds by day.
 """
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 import torch
 
 from ..contracts.compressor import Job
-from ..core.arrays import BOX_SCORE, X1, X2, Y1, Y2, Boxes, Image, Tensor
+from ..core.arrays import BOX_COLUMNS, BOX_SCORE, X1, X2, Y1, Y2, Boxes, Image, Tensor
 from ..core.errors import MotError
 from ..core.model import MAIN, Model
 from ..core.preprocess import fit_image, place, to_tensor
-from ..core.samples import Sample
+from ..core.samples import Footage, Sample, spread
 from ..engines.selection import open_engine
+from ..models.trial import built_in_pictures
+from .lighting import relit
+from .pasting import Pasting
+
+Corners: TypeAlias = tuple[int, int, int, int]
 
 PLAIN_SHARE = 0.15  # whole frames as the model will meet them, padding included
 OBJECT_SHARE = 0.8  # of tiles; the others are cut anywhere, so that all of the background is seen
 OBJECT_SCORE = 0.3
 SCENE_ZOOM, GENERAL_ZOOM = 1.15, 1.6  # a tile is scaled up or down by at most this
 SCENE_LIGHT, GENERAL_LIGHT = 0.15, 0.3  # the largest change of brightness; a third of it for each colour
+RELIT_SHARE, PASTED_SHARE, GENERAL_SHARE = 0.4, 0.35, 0.04  # of the tiles of varied lessons
+PASTED_FRAMES = 64  # that people are cut out of and pasted into
 MIN_VISIBLE = 0.5  # of a labelled box's area; with less left in its tile it is ignored
 NO_BOXES = np.zeros((0, 6))
 
@@ -40,7 +51,7 @@ class Example:
 class Mosaics:
     """For students with the input size of `model`. Targets are labels if `job.labels`, else the original's maps."""
 
-    def __init__(self, job: Job, model: Model) -> None:
+    def __init__(self, job: Job, model: Model, varied: bool = False) -> None:
         if set(model.graphs) != {MAIN}:
             raise MotError(f"the {model.detector} model has several graphs; teach each with `api.pruning.Drills`")
         self.steps = model.preprocess
@@ -57,6 +68,13 @@ class Mosaics:
         assert teacher is not None, "a model whose input is fixed cannot have been resized"
         self._teacher = open_engine(teacher.graphs[MAIN])
         self._objects: dict[int, Boxes] = {}
+        self._relit_share = RELIT_SHARE if varied else 0
+        self._pastings = [
+            self._pasting(each) if varied else None for each in job.by_committee or job.data if each.learn
+        ]
+        # Their own labels may be of other classes than the model's, so only a teacher can label them.
+        general = varied and not self.labelled and all(footage.one_scene for footage in self.sources)
+        self._general = [Sample(picture.image) for picture in built_in_pictures()] if general else []
 
     def batch(self, size: int) -> list[Example]:
         return [self._example() for _ in range(size)]
@@ -74,41 +92,63 @@ class Mosaics:
         return loss
 
     def _example(self) -> Example:
-        image, labels, ignored = self._plain() if self.random.random() < PLAIN_SHARE else self._mosaic()
-        return Example(image, self._teach(image) if self.taught else [], labels, ignored)
+        image, tiles, labels, ignored = self._plain() if self.random.random() < PLAIN_SHARE else self._mosaic()
+        maps = self._teach(image) if self.taught else []
+        if self._relit_share:
+            image = image.copy()  # a plain frame may be the sample's own
+            for left, top, right, bottom in tiles:
+                image[top:bottom, left:right] = relit(image[top:bottom, left:right], self.random, self._relit_share)
+        return Example(image, maps, labels, ignored)
 
     def _teach(self, image: Image) -> list[Tensor]:
         return [level.copy() for level in self._teacher(to_tensor(image, self.steps))]
 
-    def _sample(self) -> tuple[Sample, bool]:
-        """Each source gets an equal share, since each must meet the budget."""
-        footage = self.sources[self.random.integers(len(self.sources))]
-        return footage.learn[self.random.integers(len(footage.learn))], footage.one_scene
+    def _pasting(self, footage: Footage) -> tuple[Pasting, list[Sample]] | None:
+        """Only labelled footage of a fixed camera has a background."""
+        if footage.background is None:
+            return None
+        frames = spread(footage.learn, PASTED_FRAMES)
+        return Pasting(frames, footage.background), frames
 
-    def _plain(self) -> tuple[Image, Boxes, Boxes]:
-        sample, _ = self._sample()
+    def _sample(self) -> tuple[Sample, Boxes, bool]:
+        """A picture, its objects, and whether it is of one scene. Each source gets an equal share."""
+        if self._general and self.random.random() < GENERAL_SHARE:
+            sample = self._general[self.random.integers(len(self._general))]
+            return sample, self._objects_in(sample), False
+        index = self.random.integers(len(self.sources))
+        if (pasting := self._pastings[index]) and self.random.random() < PASTED_SHARE:
+            paste, frames = pasting
+            sample = paste(frames[self.random.integers(len(frames))], self.random)
+            return sample, _or_none(sample.labels), True
+        footage = self.sources[index]
+        sample = footage.learn[self.random.integers(len(footage.learn))]
+        return sample, self._objects_in(sample), footage.one_scene
+
+    def _plain(self) -> tuple[Image, list[Corners], Boxes, Boxes]:
+        sample, _, _ = self._sample()
         image, at = fit_image(sample.image, self.steps)
-        return image, at.to_input(_or_none(sample.labels)), at.to_input(_or_none(sample.ignored))
+        tiles = [(at.left, at.top, at.left + at.width, at.top + at.height)]
+        return image, tiles, at.to_input(_or_none(sample.labels)), at.to_input(_or_none(sample.ignored))
 
-    def _mosaic(self) -> tuple[Image, Boxes, Boxes]:
+    def _mosaic(self) -> tuple[Image, list[Corners], Boxes, Boxes]:
         width, height = self.steps.width, self.steps.height
         x, y = (round(side * self.random.uniform(0.3, 0.7)) for side in (width, height))
         image = np.empty((height, width, 3), np.uint8)
+        tiles = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
         labels, ignored = [], []
-        for left, top, right, bottom in ((0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)):
+        for left, top, right, bottom in tiles:
             image[top:bottom, left:right], seen, unsure = self._tile(np.array([right - left, bottom - top]))
             corner = (left, top, left, top, 0, 0)
             labels.append(seen + corner)
             ignored.append(unsure + corner)
-        return image, np.concatenate(labels), np.concatenate(ignored)
+        return image, tiles, np.concatenate(labels), np.concatenate(ignored)
 
     def _tile(self, size: np.ndarray) -> tuple[Image, Boxes, Boxes]:
-        sample, one_scene = self._sample()
+        sample, objects, one_scene = self._sample()
         zoom, light = (SCENE_ZOOM, SCENE_LIGHT) if one_scene else (GENERAL_ZOOM, GENERAL_LIGHT)
         source = np.array(sample.image.shape[1::-1])
         at = place(source[0], source[1], self.steps)
         scale = np.array([at.width, at.height]) / source * zoom ** self.random.uniform(-1, 1)
-        objects = self._objects_in(sample)
         if len(objects) and self.random.random() < OBJECT_SHARE:
             box = objects[self.random.integers(len(objects))]
             centre = (box[[X1, Y1]] + box[[X2, Y2]]) / 2
@@ -134,7 +174,7 @@ class Mosaics:
         if id(sample) not in self._objects:
             image, at = fit_image(sample.image, self.steps)
             boxes = self.detector.decode(self._teach(image), OBJECT_SCORE)
-            self._objects[id(sample)] = at.to_source(boxes[boxes[:, BOX_SCORE] >= OBJECT_SCORE])
+            self._objects[id(sample)] = at.to_source(boxes[boxes[:, BOX_SCORE] >= OBJECT_SCORE, :BOX_COLUMNS])
         return self._objects[id(sample)]
 
 

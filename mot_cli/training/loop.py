@@ -55,7 +55,7 @@ class Trainer(Generic[Targets]):
     `loss` takes the network's outputs, on that device, and a batch's targets. `optimizers` go by their names in a
     checkpoint. `remedy` ends the error for a loss that is no longer finite. `replay` promises that every batch's
     targets are one tensor of one shape, and that neither the loss nor an optimizer reads a value into Python. On CUDA
-    a step is then recorded once and replayed.
+    a step is then recorded once and replayed. With `exact` the network never computes in bfloat16.
     """
 
     def __init__(
@@ -67,9 +67,11 @@ class Trainer(Generic[Targets]):
         remedy: str,
         average: AveragedWeights | None = None,
         replay: bool = False,
+        exact: bool = False,
     ) -> None:
         self.network, self.loss, self.optimizers, self.schedule = network, loss, optimizers, schedule
         self.remedy, self.average = remedy, average
+        self._forward = Network.__call__ if exact else _fast_forward
         self.done = 0
         """The number of steps so far."""
         self._replayed = _Replayed(self._step) if replay and network.device.type == "cuda" else None
@@ -112,7 +114,7 @@ class Trainer(Generic[Targets]):
         with few_threads() as cores:
             # A wrapper may keep what it sees, and expects to see the whole batch.
             if cores > 1 and self.network.device == CPU and not self.network.wrappers:
-                self._halves = Halves(self.network, _forward)
+                self._halves = Halves(self.network, self._forward)
             try:
                 yield
             finally:
@@ -126,7 +128,7 @@ class Trainer(Generic[Targets]):
         if self._halves and len(inputs) >= LEAST_BATCH:
             loss = self._halves.backward(inputs, lambda outputs: self.loss(outputs, targets))
         else:
-            loss = self.loss(_forward(self.network, inputs), targets)
+            loss = self.loss(self._forward(self.network, inputs), targets)
             loss.backward()
         if not self._replayed:
             self._check(loss)
@@ -139,7 +141,7 @@ class Trainer(Generic[Targets]):
             raise MotError(f"training diverged by step {self.done + 1} of {self.schedule.steps}; {self.remedy}")
 
 
-def _forward(network: Network, inputs: Tensor) -> list[Tensor]:
+def _fast_forward(network: Network, inputs: Tensor) -> list[Tensor]:
     with _half_precision(network):
         outputs = network(inputs)
     return [output.float() for output in outputs]

@@ -57,7 +57,9 @@ def recover(
     try:
         chosen = Soap(network) if optimizer == "soap" else Adam(list(network.weights.values()))
         schedule = Schedule(rate, steps, warm_up=optimizer == "soap")
-        trainer = Trainer(network, loss, {"optimizer": chosen}, schedule, "try another --seed, or ask for less")
+        # With BatchNorm folded away, bfloat16 errs by as much as light pruning does, and training would fit that error.
+        remedy = "try another --seed, or ask for less"
+        trainer = Trainer(network, loss, {"optimizer": chosen}, schedule, remedy, exact=True)
         # The batches are made ahead while the network trains, by one worker, since they come from one random stream.
         with progress(title, steps) as advance, closing(in_order(next_batch, range(steps), workers=1)) as batches:
             for value in trainer.run(batch for _, batch in batches):

@@ -38,6 +38,11 @@ class Prune(Compressor):
         return True
 
     @property
+    def needs_labels(self) -> bool:
+        """A search that went by agreement would refuse models that find as many people as the original does."""
+        return self.enforces_budget and self.options.recovery == "auto"
+
+    @property
     def uses_timings(self) -> bool:
         return self.options.speedup is not None
 

@@ -11,7 +11,7 @@ import torch
 from mot_cli.api import Job, Model
 from mot_cli.api.graph import Graph
 from mot_cli.api.pruning import Channels, Cost, Drills, Ranking, Survey, ready_to_refit, refit, trim_kernels, use_relu
-from mot_cli.api.training import BATCH, Lessons, Network, recover
+from mot_cli.api.training import Lessons, Network, recover
 
 from . import strategies
 from .criteria import by_weights
@@ -24,7 +24,6 @@ REWRITES: dict[str, Callable[[Graph], bool]] = {RELU: use_relu, KERNELS: trim_ke
 SCENE_IMAGES, GENERAL_IMAGES = 16, 32  # for the survey and the refit
 RIDGES, CLEARLY_BETTER = (0.002, 0.05, 0.5), 0.8
 RATES, RATE_STEPS, UNSEEN_IMAGES = (0.001, 0.003, 0.009), 24, 8
-EPOCHS, PAPER_RATE = 20, 1e-5  # Section 3.6; the cosine ends at 1e-7
 
 
 class Part:
@@ -41,7 +40,9 @@ class Part:
     def examples(self) -> Any:
         """Lessons or Drills, each of which takes only its own batches."""
         job = self.job
-        return Drills(job, self.name, job.calls[self.name].inputs) if job.calls else Lessons(job, self.model)
+        if job.calls:
+            return Drills(job, self.name, job.calls[self.name].inputs)
+        return Lessons(job, self.model, varied=self.options.recovery != "finetune")
 
     @cached_property
     def survey(self) -> Survey:
@@ -86,12 +87,6 @@ class Part:
                 break
             best, least = network, loss
         return _written(best or network)
-
-    def fine_tuned(self, graph: bytes) -> tuple[bytes, int]:
-        """By the paper's recipe, with its number of steps."""
-        network, steps = Network(graph), self.steps(EPOCHS * self.examples.images / BATCH)
-        recover(network, self.examples, steps, PAPER_RATE, optimizer="adam", title="fine-tuning")
-        return _written(network), steps
 
     def trained(self, graph: bytes, steps: int, rate: float) -> bytes:
         network = Network(graph)
