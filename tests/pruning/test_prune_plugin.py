@@ -1,17 +1,22 @@
 import json
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
 from mot_plugins.compressors.prune import Prune
+from mot_plugins.compressors.prune.candidates import Pruner
+from mot_plugins.compressors.prune.clock import Clock
 from mot_plugins.compressors.prune.criteria import by_weights
+from mot_plugins.compressors.prune.part import Part
+from mot_plugins.compressors.prune.search import SEARCH_WORK
 from mot_plugins.compressors.prune.strategies import from_file, layerwise, uniform
 from random_graphs import Builder
 from test_recovery import job_for
 
 from mot_cli.api import MAIN, MotError, Verdict
 from mot_cli.api.graph import macs
-from mot_cli.api.pruning import Channels
+from mot_cli.api.pruning import Channels, Robustness, UnderConditions
 from mot_cli.core.model import Model
 from mot_cli.workspace.cache import Cache
 
@@ -130,3 +135,48 @@ def test_the_papers_fine_tune_runs_on_labels(mot, yolox, pets):
     entry = stage_entry(mot("prune", "--model", yolox, *words, *method))
     assert entry["facts"]["steps"] == 5  # a hundredth of 20 epochs of 42 frames, two at a time
     assert "AP50" in next(iter(entry["accuracy"].values()))
+
+
+def test_training_that_does_harm_is_undone():
+    graphs = []
+
+    def judge(model):
+        graphs.append(model.graphs[MAIN])
+        return Verdict(0.1 * len(graphs), 0.03, {})
+
+    job = job_for(WIDE)
+    outcome = Prune(Prune.Options(ratio=0.5, criterion="l1", effort=0.002)).run(replace(job, judge=judge))
+    assert outcome.model.graphs[MAIN] == graphs[0] != graphs[1]
+    assert any("did not help" in note for note in outcome.notes)
+
+
+def test_a_search_that_never_meets_its_aim_ends_with_its_work(monkeypatch):
+    steps = []
+    monkeypatch.setattr(Part, "trained", lambda self, graph, count, rate: steps.append(count) or graph)
+    monkeypatch.setattr(Part, "best_rate", lambda self, graph: 0.001)
+    monkeypatch.setattr(Pruner, "work", lambda self, count, plan=None: count / 10)
+    job = replace(job_for(WIDE), judge=lambda model: Verdict(0.025, 0.03, {}))
+    assert Prune(Prune.Options()).run(job).facts["steps"] > 0
+    assert 0.5 * SEARCH_WORK < sum(steps) / 10 < SEARCH_WORK
+
+
+def test_the_search_goes_no_further_than_holds_at_night(monkeypatch):
+    def robustness(self, model):
+        return Robustness({"night": 0.0 if share(model) >= 0.4 else 0.5})
+
+    monkeypatch.setattr(UnderConditions, "robustness", robustness)
+    outcome = pruned()
+    assert 0.4 <= share(outcome.model) < 0.7 and outcome.facts["loss in other light"] == {"night": 0}
+
+
+@pytest.mark.parametrize("disturbed", range(4))
+@pytest.mark.parametrize(("milliseconds", "met"), [(0.6, False), (0.42, True)])
+def test_a_spell_of_load_decides_no_speedup(disturbed, milliseconds, met):
+    """The machine is slower from its start up to some reading."""
+    job, readings = job_for(WIDE), count()
+    fast = job.model.with_graph(chain(16))
+
+    def latency(model):
+        return (milliseconds if model is fast else 1) * (1.4 if next(readings) <= disturbed else 1)
+
+    assert Clock(replace(job, latency=latency), 2).met(fast) == met

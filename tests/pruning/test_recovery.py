@@ -121,3 +121,16 @@ def test_rewrites_are_refitted_even_where_a_plain_relu_would_be_dead():
     assert [node.op_type for node in cheap.nodes] == ["Conv", "Relu", "Conv"]
     assert cheap.weights(cheap.nodes[0])[0].shape == (8, 3, 3, 3)
     assert error(refit(cheap.to_bytes(), survey, whole).export(), graph) < 0.3
+
+
+def test_varied_lessons_change_the_light_for_the_student_alone():
+    job = job_for(graph := network([], 0), size=SIDE)
+    for footage in job.data:
+        for sample in footage.learn:
+            sample.image[:] = 120
+    job = replace(job, data=[replace(job.data[0], one_scene=False)])
+    lessons, teacher = Lessons(job, job.model, varied=True), open_engine(graph)
+    batch = lessons.batch(40)
+    as_seen = [np.allclose(teacher(lessons.inputs([one]).numpy())[0], one.maps[0]) for one in batch]
+    assert 2 <= sum(as_seen) <= 25
+    assert all((sample.image == 120).all() for sample in job.data[0].learn)
