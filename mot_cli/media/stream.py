@@ -25,6 +25,8 @@ MAX_HELD_SECONDS = 1.5  # that a burst's packets wait for the reader
 CATCHING_UP = 2  # times its own pace, at the least, at which a burst is given out
 MAX_FRAME_AGE = 0.2  # seconds; so that a network's jitter drops nothing
 MAX_WAITING_FRAMES = 8
+MAX_WAITING_PACKETS = 1000  # only a decoder that hangs lets so many gather
+GATHER_SECONDS = 0.08
 POLL_SECONDS = 0.1
 WAIT_SECONDS = 0.5
 
@@ -55,9 +57,10 @@ class Stream:
         self._changed = threading.Condition()
         self._failure: Exception | None = None
         self._pictured: float | None = None
-        self._threads = [
-            threading.Thread(target=self._work, args=[job], daemon=True) for job in (self._receive, self._decode)
-        ]
+        self._clock, self._number, self._behind = Clock(), 0, False
+        self._decoder: object = None
+        self._own_size: Size | None = None  # of the last picture
+        self._threads = [threading.Thread(target=self._work, args=[job], daemon=True) for job in self._jobs()]
 
     def __enter__(self) -> "Stream":
         for thread in self._threads:
@@ -105,6 +108,9 @@ class Stream:
                 self.dropped, previous = self.dropped + frame.number - previous - 1, frame.number
                 yield frame
 
+    def _jobs(self) -> list[Callable[[], None]]:
+        return [self._receive, self._decode]
+
     def _take(self) -> LiveFrame | None:
         if self._failure:
             raise self._failure
@@ -148,39 +154,39 @@ class Stream:
                     break
                 if time.monotonic() - max(start, self._pictured or start) > MAX_SECONDS_WITHOUT_PICTURE:
                     return MotError(f"no picture came for {MAX_SECONDS_WITHOUT_PICTURE:g} s")
-                if arrival:
+                if arrival and self._packets.qsize() < MAX_WAITING_PACKETS:
                     self._packets.put(arrival)
         except MotError as error:
             return error
         return MotError("the stream ended")
 
     def _decode(self) -> None:
-        clock, number, behind = Clock(), 0, False
-        decoder, size = None, None
         while not self.stopped:
             try:
                 arrival = self._packets.get(timeout=POLL_SECONDS)
             except queue.Empty:
                 continue
-            behind = time.monotonic() - arrival.clock > MAX_PACKET_AGE or (behind and not arrival.key)
-            number += behind
-            for decoded in [] if behind else _pictures(arrival):
-                number += 1
-                own = shown_size(decoded, arrival.pixel_aspect)
-                seconds = clock.read(
-                    decoded.time if arrival.timed else None, arrival.clock, arrival.decoder, arrival.held
-                )
-                frame = LiveFrame(number, seconds, decoded, clock.utc, self.size if size else own)
-                if size is None:
-                    self.first, self.fps = frame, self._given_fps or arrival.fps
-                elif arrival.decoder is not decoder:
-                    self.reconnections += 1
-                    say(f"{self.name}: back after {arrival.clock - (self._pictured or 0):.1f} s")
-                if own != size:
-                    self._resized(own, size)
-                self.fault = self.fault if arrival.decoder is decoder else None
-                decoder, size, self._pictured = arrival.decoder, own, arrival.clock
+            for frame in self._frames_in(arrival):
                 self._offer(frame, arrival)
+
+    def _frames_in(self, arrival: Arrival) -> Iterator[LiveFrame]:
+        self._behind = time.monotonic() - arrival.clock > MAX_PACKET_AGE or (self._behind and not arrival.key)
+        self._number += self._behind
+        for decoded in [] if self._behind else _pictures(arrival):
+            self._number += 1
+            own, size, clock = shown_size(decoded, arrival.pixel_aspect), self._own_size, self._clock
+            seconds = clock.read(decoded.time if arrival.timed else None, arrival.clock, arrival.decoder, arrival.held)
+            frame = LiveFrame(self._number, seconds, decoded, clock.utc, self.size if size else own)
+            if size is None:
+                self.first, self.fps = frame, self._given_fps or arrival.fps
+            elif arrival.decoder is not self._decoder:
+                self.reconnections += 1
+                say(f"{self.name}: back after {arrival.clock - (self._pictured or 0):.1f} s")
+            if own != size:
+                self._resized(own, size)
+            self.fault = self.fault if arrival.decoder is self._decoder else None
+            self._decoder, self._own_size, self._pictured = arrival.decoder, own, arrival.clock
+            yield frame
 
     def _offer(self, frame: LiveFrame, arrival: Arrival) -> None:
         """Frames that came in a burst wait a little for a busy reader, who would otherwise miss most of them."""
@@ -197,6 +203,34 @@ class Stream:
         check_size(*size, self.name)
         if before:
             say("{}: is now {}x{}; boxes stay in the pixels of {}x{}".format(self.name, *size, *self.size))
+
+
+class UnhurriedStream(Stream):
+    """For one of many cameras. The reader's own thread decodes, a few frames at a time, which costs less.
+
+    What waits for a reader who is late is packets, and no frame is dropped until they are seconds old. So the reader
+    must watch `delay`, and catch up by doing less.
+    """
+
+    def _jobs(self) -> list[Callable[[], None]]:
+        return [self._receive]
+
+    def _take(self) -> LiveFrame | None:
+        while not self._waiting:
+            if self._failure:
+                raise self._failure
+            if self._packets.empty():
+                time.sleep(GATHER_SECONDS)
+            try:
+                arrival = self._packets.get(timeout=WAIT_SECONDS)
+            except queue.Empty:
+                return None
+            for frame in self._frames_in(arrival):
+                frame.ready = arrival.clock
+                self._waiting.append(frame)
+            if self.stopped:
+                return None
+        return self._waiting.popleft()
 
 
 def _pictures(arrival: Arrival) -> list[av.VideoFrame]:

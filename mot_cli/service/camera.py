@@ -14,11 +14,11 @@ from ..core.terminal import say, warn
 from ..media.connection import request_for
 from ..media.frames import Frame, Size
 from ..media.location import locate
-from ..media.stream import Stream
+from ..media.stream import Stream, UnhurriedStream
 from ..runtime.pipeline import TIMED_FRAMES, Pipeline, Result
 from .camera_counter import CameraCounter
 from .counts import Name
-from .overload import LATE_SECONDS, Load, Turns
+from .overload import LATE_SECONDS, MIN_RATE, Load, Turns
 from .pictures import Pictures
 from .playback import Playback
 from .recorder import Report
@@ -45,7 +45,7 @@ def opener(settings: CameraSettings, threads: int) -> Callable[[], Stream | Play
     """Refuses a source that can never work, without connecting to it."""
     if is_live(settings.source):
         request = request_for(settings.source, settings.certificate)
-        return partial(Stream, replace(request, threads=min(threads, request.threads)), settings.fps)
+        return partial(UnhurriedStream, replace(request, threads=min(threads, request.threads)), settings.fps)
     if not (location := locate(settings.source)).files:
         raise MotError(f"{location.path}: has no pictures")
     return partial(Playback, location, settings.fps)
@@ -162,7 +162,7 @@ class Camera:
         self._pipeline, self._counter, self.pictures = pipeline, counter, pictures
         self.size, self.classes, schedule = feed.first.size, pipeline.classes, pipeline.schedule
         say("camera {}: {}x{} at {:.3g} frames/s".format(settings.name, *self.size, feed.fps))
-        dropped, latest = self.dropped - feed.dropped, time.monotonic()
+        dropped, latest, rested = self.dropped - feed.dropped, time.monotonic(), 0.0
         try:
             for frame in feed.frames():
                 if self.settings is not counter.settings:
@@ -172,14 +172,17 @@ class Camera:
                         self._take(pipeline.finish())
                     counter.wait(time.monotonic() - latest)
                     continue
-                if schedule.wants(frame):
+                # A camera that is late catches up by not detecting, but not for long: else it would count nobody.
+                now, late = time.monotonic(), feed.delay > LATE_SECONDS
+                if not (late and now < rested) and schedule.wants(frame):
                     with self._turns:
                         results = pipeline.take(pipeline.detection.detect(frame))
+                    rested = time.monotonic() + max(1 / MIN_RATE, time.monotonic() - now)
                 else:
                     results = pipeline.skip(frame.without_pixels())
                 self._take(results)
                 self.frames, self.dropped, latest = self.frames + 1, dropped + feed.dropped, time.monotonic()
-                self._late += feed.delay > LATE_SECONDS
+                self._late += late
                 self._silent_after, self._failure = latest + max(SILENT_SECONDS, SILENT_FRAMES / pipeline.fps), ""
             pipeline.finish()
         finally:

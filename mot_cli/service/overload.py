@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from ..core.terminal import say, warn
 
-LATE_SECONDS = 0.12  # a frame that has waited this long is about to be dropped
+LATE_SECONDS = 0.4  # from a frame's arrival to its turn
 MAX_BEHIND, CALM_BEHIND = 0.05, 0.01  # shares of the frames that are late or dropped
 MIN_QUEUE = 0.25  # cameras that wait for an engine, on average; with fewer, a limit would free nothing
-MIN_RATE = 3.0  # detections a second; with fewer, trackers lose people, so frames are dropped instead
+MIN_RATE = 3.0  # detections a second; with fewer, trackers lose people
 LOWER, HIGHER = 0.8, 1.04
 STRAINED_LOOKS, CALM_LOOKS = 2, 10  # in a row, before overload is said to begin and to end
 

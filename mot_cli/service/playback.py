@@ -8,9 +8,7 @@ from contextlib import closing
 from ..media.frames import Frame
 from ..media.location import Location
 from ..media.sources import open_source
-from ..media.stream import MAX_FRAME_AGE
-
-MAX_LAG_SECONDS = 2.0  # if even decoding is this far behind, the recording is played more slowly
+from ..media.stream import MAX_PACKET_AGE
 
 
 class Playback:
@@ -45,10 +43,7 @@ class Playback:
                     if self._stopped.wait(start + seconds - time.monotonic()):
                         return
                     self.delay = time.monotonic() - start - seconds
-                    if self.delay > MAX_LAG_SECONDS:
-                        start += self.delay
-                    elif self.delay > MAX_FRAME_AGE:
-                        self.dropped += 1
-                        continue
-                    frame.number, frame.timestamp, frame.utc = number, seconds, time.time()
+                    if self.delay > MAX_PACKET_AGE:  # even decoding is too slow, so it is played more slowly
+                        start += self.delay - MAX_PACKET_AGE
+                    frame.number, frame.timestamp, frame.utc = number, seconds, time.time() - self.delay
                     yield frame

@@ -21,6 +21,7 @@ from .spaces import Occupancy
 from .store import Batch, Store, Stretch
 
 TICK_SECONDS = 0.5
+BUSY_SECONDS = 0.1  # between writes at the least, so that the events of many cameras share one
 QUIET_SECONDS = 5.0  # between writes while nobody is in view, which spares a memory card
 SIZE_SECONDS, AGE_SECONDS = 10.0, 3600.0  # between looks at the store's limits
 SEAM_SECONDS = 1.5  # two stretches that are this close are one
@@ -130,6 +131,7 @@ class Recorder:
                     self._tick()
                     if ending or time.monotonic() >= self._due or (self._urgent and not self.fault):
                         self._write()
+                        time.sleep(BUSY_SECONDS)
             except Exception as error:  # whatever it is, the cameras go on and the health check says so
                 if not self.fault:
                     warn(f"{one_line(error)}; events wait in memory until the store can be written")

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from urllib.parse import quote
 
 from ..core.version import __version__
@@ -11,6 +12,7 @@ from .history import Stored
 from .settings import Mqtt
 from .status import Status
 
+REMEMBERED_NAMES = 4096
 ONLINE, OFFLINE = "online", "offline"
 _COUNT = {"state_class": "total_increasing"}  # Home Assistant takes its fall at midnight for a new cycle
 _LEVEL = {"state_class": "measurement", "unit_of_measurement": "people"}
@@ -81,11 +83,16 @@ class Topics:
         return {topic: json.dumps(message) for topic, message in messages.items()} | {self.status: ONLINE}
 
     def _topic(self, *names: str) -> str:
-        """Each name is one level, whatever is in it."""
-        levels = ("".join(quote(c, "") if c in "/+#%" or not c.isprintable() else c for c in name) for name in names)
-        return "/".join([self._prefix, *levels])
+        return "/".join([self._prefix, *map(_level, names)])
 
 
+@lru_cache(REMEMBERED_NAMES)
+def _level(name: str) -> str:
+    """A name is one level of a topic, whatever is in it."""
+    return "".join(quote(each, "") if each in "/+#%" or not each.isprintable() else each for each in name)
+
+
+@lru_cache(REMEMBERED_NAMES)
 def _identifier(*names: str) -> str:
     """Home Assistant allows only these characters. The digest keeps apart names that differ in others."""
     digest = hashlib.sha256(json.dumps(names).encode()).hexdigest()[:8]
