@@ -4,7 +4,8 @@
 
 Needs $MOT_TEST_DATA, mediamtx and mosquitto. Without --model, one is distilled from the terrace's first 2,000 frames.
 The streams go round its last 1,000, so whole rounds of any of them hold the same crossings as those of the file.
-The cameras, their server and the broker run on the same cores as the service.
+The cameras, their server and the broker run on the same cores as the service. Real cameras would cost those nothing, so
+there are only a few, and several streams are read from each.
 """
 
 import argparse
@@ -33,6 +34,7 @@ ZONES = {f"line{at}": [[x, 0.0], [x, 1.0]] for at, x in enumerate((0.3, 0.5, 0.7
     "across": [[0.0, 0.65], [1.0, 0.65]]
 }
 MIN_TRACKED, MAX_MEGABYTES, MAX_COUNT_ERROR, MAX_DELAY = 0.97, 1500, 0.05, 1.0
+FEEDS = 8
 STOCK_MEGABYTES = 400  # a generous guess, by which no more processes are started than fit
 # The stock script as it is, but that it writes a byte for each frame that it reads.
 COUNTED_STOCK = """
@@ -51,6 +53,10 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
+def address(port: int, name: str) -> str:
+    return str(loopback.address(port, path=f"cam{int(name.removeprefix('cam')) % FEEDS}"))
+
+
 def crossings_of_file(clip: Path, model: Path, rounds: int) -> int:
     longer, events = clip.with_name("rounds.mp4"), clip.with_name("events.jsonl")
     with ExitStack() as stack:
@@ -64,7 +70,7 @@ def ours(folder: Path, port: int, names: list[str], model: Path, rounds: int, ex
     """Prints its row, and returns the targets that it missed."""
     mqtt, served, seconds = loopback.free_port(), Served(folder), rounds * ROUND_SECONDS
     lines = [f"model = {json.dumps(str(model))}", "[zones]", *(f"{name} = {line}" for name, line in ZONES.items())]
-    lines += [f'[camera.{name}]\nsource = "{loopback.address(port, path=name)}"' for name in names]
+    lines += [f'[camera.{name}]\nsource = "{address(port, name)}"' for name in names]
     (folder / "mot.toml").write_text("\n".join([*lines, f'[mqtt]\nurl = "mqtt://127.0.0.1:{mqtt}"\n']))
 
     def sample() -> np.ndarray:
@@ -120,7 +126,7 @@ def stock(folder: Path, port: int, names: list[str], peers: Path) -> None:
     tallies, processes = [folder / f"{name}.frames" for name in names], []
     with ExitStack() as stack:
         for name, tally in zip(names, tallies, strict=True):
-            command = [*words, loopback.address(port, path=name), folder / f"{name}.txt"]
+            command = [*words, address(port, name), folder / f"{name}.txt"]
             output = stack.enter_context(tally.open("wb"))
             processes.append(stack.enter_context(psutil.Popen(command, stdout=output, stderr=subprocess.DEVNULL)))
             stack.callback(processes[-1].kill)
@@ -165,7 +171,7 @@ def main() -> int:
         expected = crossings_of_file(clip, model, given.rounds)
         columns = "streams", "frames tracked", "detections/s a stream", "CPU ms a frame", "MB", "crossings a camera"
         header("", *columns, "s to MQTT: median, most")
-        with loopback.server(folder, port), cameras(clip, port, names):
+        with loopback.server(folder, port), cameras(clip, port, names[:FEEDS]):
             missed = ours(folder, port, names, model, given.rounds, expected)
             if given.peers:
                 stock(folder, port, names, given.peers)

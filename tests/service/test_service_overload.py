@@ -2,8 +2,11 @@
 
 import math
 import threading
+import time
 
+import numpy as np
 from common import until
+from services import running
 
 from mot_cli.service.overload import Governor, Load, Turns
 
@@ -53,3 +56,21 @@ def test_a_slow_model_that_nobody_waits_for_is_not_limited():
     for _ in range(9):
         governor.update([Load(25, 20, 5, 10)], 0)
     assert governor.limit == math.inf and governor.overloaded
+
+
+def test_cameras_share_a_slow_model_evenly_and_say_so(monkeypatch):
+    monkeypatch.setattr("mot_cli.service.service.cores", lambda: 1)
+
+    def slow(_):
+        time.sleep(0.05)  # four cameras ask for twice what this gives
+        return np.empty((0, 6))
+
+    def totals(name):
+        return np.array([camera[name] for camera in web("/api/cameras")])
+
+    with running("".join(f'[camera.c{n}]\nsource = "walk.mp4"\n' for n in range(4)), slow) as (service, web):
+        until(lambda: totals("overloaded").all() and service._governor.limit < 10)
+        assert "overloaded" in str(web("/healthz")["warnings"])
+        before = totals("detections")
+        until(lambda: (totals("detections") - before).max() >= 20)
+        assert (totals("detections") - before).min() >= 14 and not totals("dropped").any()
