@@ -4,6 +4,7 @@ import http.client
 import http.server
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -67,6 +68,21 @@ def running(text, boxes_in=white_boxes, host="127.0.0.1"):
         url,
     ):
         yield service, Web(url)
+
+
+@contextmanager
+def command(*words):
+    with (
+        Path("log").open("w") as log,
+        subprocess.Popen([*words, "--port", "0"], stdin=subprocess.DEVNULL, stderr=log) as process,
+    ):
+        try:
+            until(lambda: process.poll() is not None or "http://" in Path("log").read_text(), 300)
+            assert process.poll() is None, Path("log").read_text()
+            yield Web(re.search(r"http://\S+", Path("log").read_text())[0])
+        finally:
+            process.terminate()
+    assert process.returncode == 0 and "Traceback" not in Path("log").read_text()
 
 
 def settings(text):

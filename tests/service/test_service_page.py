@@ -3,35 +3,18 @@
 import json
 import os
 import re
-import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from common import until
-from services import DOOR, HOSTILE, Web, running
+from services import DOOR, HOSTILE, command, running
 
 from mot_cli.core.toml import read_toml
 from mot_cli.service.history import History
 
 ActionChains = pytest.importorskip("selenium.webdriver").ActionChains
 TOKEN = "0123456789abcdef"
-
-
-@contextmanager
-def command(*words):
-    with (
-        Path("log").open("w") as log,
-        subprocess.Popen([*words, "--port", "0"], stdin=subprocess.DEVNULL, stderr=log) as process,
-    ):
-        try:
-            until(lambda: process.poll() is not None or "http://" in Path("log").read_text(), 300)
-            assert process.poll() is None, Path("log").read_text()
-            yield Web(re.search(r"http://\S+", Path("log").read_text())[0])
-        finally:
-            process.terminate()
-    assert process.returncode == 0 and "Traceback" not in Path("log").read_text()
 
 
 class Page:

@@ -11,4 +11,4 @@ done
 exec "${MOT_PYTHON:-$python}" -I -c '
 import runpy, sys
 sys.path.insert(0, sys.argv[1] + "/lib")
-runpy.run_module("mot_cli.runtime", run_name="__main__")' "$here" {{ action }} "$@"
+runpy.run_module("mot_cli.{{ "service" if action == "serve" else "runtime" }}", run_name="__main__")' "$here" {{ action }} "$@"
