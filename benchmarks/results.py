@@ -50,6 +50,7 @@ SECTIONS = {
     "blur": Section("blur.py", 1),
     "imports": Section("imports.py", 3),
     "altered-imports": Section("altered_imports.py", 6),
+    "committee": Section("committee.py", 4),
     "distillation": Section("distillation.py --models scratch/distilled", 20),
     "pruning": Section("pruning.py yolox mot17 picodet ultraface", 30),
     "quantization": Section("quantization.py", 2),

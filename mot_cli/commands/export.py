@@ -6,7 +6,7 @@ import click
 from ..core.errors import MotError
 from ..core.files import STDOUT
 from ..pools.items import items
-from ..stages.export import export
+from ..stages.export import LABELS_SUFFIX, export
 from ..workspace.config import MODEL_SUFFIXES
 from ..workspace.context import Context
 from . import piping, shared
@@ -25,6 +25,7 @@ def command(
     """Write tracks, detections or a model, in the format that the extension names.
 
     Boxes: .txt (MOTChallenge), .csv, .parquet, .jsonl or .xml (CVAT). A model: .mot or .onnx.
+    The frames and labels that mot distill made, for correction in CVAT: .zip.
     `-o -` prints the boxes as MOTChallenge text, in place of the record.
     """
     taken: set[Path] = set()
@@ -35,7 +36,10 @@ def command(
             raise MotError(f"-o - takes the boxes of one source, and there are {len(records)}; name a folder")
         write(records[0], output=output)
         return
-    if output.suffix.lower() in MODEL_SUFFIXES and len({(record or {}).get("model") for record in records}) == 1:
+    if (
+        output.suffix.lower() in (*MODEL_SUFFIXES, LABELS_SUFFIX)
+        and len({(record or {}).get("model") for record in records}) == 1
+    ):
         paths = [output] * len(records)
     else:
         paths = [item.output(output, ".txt", taken) or output for record in records for item in items(record, [])]

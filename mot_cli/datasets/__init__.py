@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.files import Place
-from . import coco, jde, motchallenge, voc, wider, yolo
+from . import coco, cvat, jde, motchallenge, voc, wider, yolo
 from .labels import Labels
 
 __all__ = ["Labels", "labelled"]
@@ -18,7 +18,7 @@ def labelled(path: Place, classes: Sequence[str], split: str = "train") -> Label
     """
     path = Path(path).absolute()
     labels = motchallenge.find(path, classes) or jde.find(path, split, classes)
-    for layout in wider, voc, coco:
+    for layout in wider, voc, coco, cvat:
         labels = labels or layout.find(path, split)
     labels = labels or yolo.find(path, split, classes)
     return labels.for_model(classes) if labels and classes else labels

@@ -14,8 +14,8 @@ CORNERS = ("xtl", "ytl", "xbr", "ybr")
 ATTRIBUTES = {"score": "1", "detection": "-1"}  # with their defaults
 
 
-def write_cvat(table: Table, path: Path, images: Sequence[Path] = ()) -> None:
-    """`images` are the source's, if it is a folder of them. CVAT then finds each by its name."""
+def write_cvat(table: Table, path: Path, images: Sequence[Path] = (), sizes: Sequence[tuple[int, int]] = ()) -> None:
+    """`images` are the source's, if it is a folder of them. CVAT then finds each by its name. `sizes` are theirs."""
     tracked = bool((table.rows[:, ID] >= 0).all())
     root = Element("annotations")
     _add(root, version="1.1")
@@ -32,7 +32,7 @@ def write_cvat(table: Table, path: Path, images: Sequence[Path] = ()) -> None:
     if tracked:
         _add_tracks(root, table)
     else:
-        _add_images(root, table, images)
+        _add_images(root, table, images, sizes)
     indent(root)
     ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
 
@@ -63,11 +63,11 @@ def _add_tracks(root: Element, table: Table) -> None:
                 _add_box(track, row, frame=str(number), outside="1", keyframe="1")
 
 
-def _add_images(root: Element, table: Table, images: Sequence[Path]) -> None:
-    width, height = table.size or (0, 0)
+def _add_images(root: Element, table: Table, images: Sequence[Path], sizes: Sequence[tuple[int, int]]) -> None:
     found = {index: list(rows) for index, rows in groupby(table.rows.tolist(), key=lambda row: int(row[FRAME]) - 1)}
     for index in range(table.first - 1, table.last) if images else found:  # an image that is listed was looked at
         name = images[index].name if images else f"frame_{index:06d}"
+        width, height = sizes[index] if sizes else table.size or (0, 0)
         image = SubElement(root, "image", id=str(index), name=name, width=str(width), height=str(height))
         for row in found.get(index, ()):
             _add_box(image, row, label=table.classes[int(row[CLASS])], source="auto")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from ..compression.budget import BUDGET_WITH_LABELS, BUDGET_WITHOUT
+from ..compression.budget import BUDGET_OF_A_STUDENT, BUDGET_WITH_LABELS, BUDGET_WITHOUT
 from ..contracts import registry
 from ..core.corruption import CLEAN, parse_corruption
 from ..core.detection_settings import SETTINGS
@@ -119,7 +119,11 @@ class Origins:
         labels, carried = _used_labels(stage), any(map(_used_labels, history.stages[:at]))
         flags |= {"labels": labels, "no_labels": carried and not labels, "target": stage.get("target")}
         unbudgeted = not all(each.get("enforced", True) for each in history.stages[:at])
-        if stage["budget"] != (BUDGET_WITH_LABELS if labels else BUDGET_WITHOUT) or (unbudgeted and stage["enforced"]):
+        usual = BUDGET_WITH_LABELS if labels or "committee" in stage else BUDGET_WITHOUT
+        if "committee" in stage:
+            flags["teacher"] = [self.name_or_digest(each, record) for each in stage["committee"]["teachers"]]
+            usual = BUDGET_OF_A_STUDENT if name == "distill" else usual
+        if stage["budget"] != usual or (unbudgeted and stage["enforced"]):
             flags["max_drop"] = str(stage["budget"])
         return [name, *_flags(flags), *_sets({name: options})]
 

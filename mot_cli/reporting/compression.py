@@ -15,12 +15,14 @@ from .elements import Bars, Column, Row, Section, Sheet, is_number, numbers_in
 MAX_CHANNEL_CHARTS = 8
 ORIGINAL = "original"
 _SIZES = {"MMACs": ("macs", 1e6), "parameters": ("parameters", 1), "kB": ("bytes", 1e3)}
+_TRUER = ("AP50", "committee AP50")  # than agreement
 _FIGURES = (
     Column("MMACs", ",.1f"),
     Column("parameters", ",.0f"),
     Column("kB", ",.0f"),
     Column("ms", ".2f"),
     Column("agreement", ".3f"),
+    Column("committee AP50", ".3f"),
     Column("AP50", ".3f"),
 )
 
@@ -68,8 +70,9 @@ def stages(histories: Mapping[str, History]) -> Section:
     columns += [Column("judged on"), Column("seconds", ".1f", False), Column("engine", on_page=False)]
     text = (
         "Sizes are counted in the graph, and ms is the network alone on one core. Accuracy is on held-out frames; "
-        "agreement is AP50 against the original model's confident boxes. Compression starts after the lossless "
-        "rewrites, which cut unused classes and fit the input to the footage."
+        "agreement is AP50 against the original model's confident boxes, and committee AP50 against model-labelled "
+        "ones. Compression starts after the lossless rewrites, "
+        "which cut unused classes and fit the input to the footage."
     )
     sheet = Sheet([*columns, Column("digest", on_page=False)], list(rows.values()), limit=100)
     section = Section("stages", "Before and after, by stage", text, sheet=sheet)
@@ -83,7 +86,7 @@ def stages(histories: Mapping[str, History]) -> Section:
 def stage_trade_off(history: History) -> list[Chart]:
     """For a single pipe, whose stages are all that there is to compare."""
     steps = _steps(history)
-    gain = "AP50" if all("AP50" in row for _, row in steps) else "agreement"
+    gain = next((name for name in _TRUER if all(name in row for _, row in steps)), "agreement")
     timed = [(name, row) for name, row in steps if "ms" in row and gain in row]
     if len(timed) < 2 or len({row["judged on"] for row in _rows(history) if row["compresses"]}) > 1:
         return []
@@ -145,7 +148,7 @@ def _rows(history: History) -> list[Row]:
         accuracy = stage.get("accuracy", {})
         scores = {
             name: fmean(values)
-            for name in ("agreement", "AP50", "original AP50")
+            for name in ("agreement", *_TRUER, *(f"original {name}" for name in _TRUER))
             if (values := [each[name] for each in accuracy.values() if name in each])
         }
         row = {"stage": stage["stage"], "input": stage.get("input", "").partition(" ")[0], "digest": stage["model"]}
@@ -154,9 +157,9 @@ def _rows(history: History) -> list[Row]:
         before = _sizes(history.stages[at - 1]) if at and "drop" in stage else {}
         if at == first:
             before = _sizes(history.original) if history.original else before
-            before |= {"agreement": 1.0, "AP50": scores.get("original AP50")}
+            before |= {"agreement": 1.0} | {name: scores.get(f"original {name}") for name in _TRUER}
         elif at > first and stage.get("data") == history.stages[at - 1].get("data"):  # and so on the same frames
-            before |= {name: rows[-1].get(name) for name in ("agreement", "AP50") if name in scores}
+            before |= {name: rows[-1].get(name) for name in ("agreement", *_TRUER) if name in scores}
         row |= {f"{name} before": value for name, value in before.items()}
         rows.append({name: value for name, value in row.items() if value is not None or name == "digest"})
         rows[-1]["compresses"] = at >= first

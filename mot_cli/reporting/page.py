@@ -20,6 +20,7 @@ from .commands import commands
 from .compression import History, history_of
 from .count_files import Footfall
 from .elements import MEASURED, Column, Section, is_number
+from .labels import model_labels
 from .paths import without_folders
 from .runs import Run, runs_of
 
@@ -85,6 +86,7 @@ def page_of(records: Sequence[Record], context: Context, reveal: bool = False, c
         *(() if people_first else people),
         compression.stages(named),
         compression.channels(named),
+        model_labels([run.record for run in ranked if run.record.get("model") in histories], hides_faces, context),
         *_moments(ranked, histories, hides_faces, context),
         devices.bench(good),
         *devices.estimates(records),

@@ -1,10 +1,10 @@
-"""`export`: tracks, detections or a model as a file."""
+"""`export`: tracks, detections, a model or its labels as a file."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..core.errors import MotError
-from ..core.files import STDOUT, Input, ModelInput, OutputOrStdout, Place, write_bytes
+from ..core.files import STDOUT, Input, ModelInput, OutputOrStdout, Place, replacing, write_bytes
 from ..core.model import MAIN
 from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
@@ -12,10 +12,13 @@ from ..formats.overwrites import TABLE_SUFFIXES, check_outputs
 from ..models.lossless import chosen_classes, rewritten
 from ..steps import models
 from ..steps.clips import find_clip
+from ..steps.committee import last_labelled, learnt_labels
 from ..steps.stage import stage
 from ..workspace.config import MODEL_SUFFIXES
 from ..workspace.context import Context
 from .detect import with_weak_boxes
+
+LABELS_SUFFIX = ".zip"
 
 
 @stage
@@ -30,14 +33,16 @@ def export(
 ) -> Record:
     """Write what the extension of `output` names: the model, or the tracks, or without tracks the detections.
 
+    A `.zip` file gets the frames that a committee labelled for the record's model, with those labels, for CVAT.
+
     `tracks` is a file of tracks or detections to convert. `class_name` keeps one class; without it, a model keeps
     the record's. The output `-` is MOTChallenge text on stdout.
     """
     context, path = context or Context(), Path(output)
-    if path != STDOUT and path.suffix.lower() not in TABLE_SUFFIXES + MODEL_SUFFIXES:
+    if path != STDOUT and path.suffix.lower() not in (*TABLE_SUFFIXES, *MODEL_SUFFIXES, LABELS_SUFFIX):
         raise MotError(
             f"{path}: the extension names the format; use {', '.join(TABLE_SUFFIXES)} for boxes, "
-            f"or {' or '.join(MODEL_SUFFIXES)} for a model"
+            f"{' or '.join(MODEL_SUFFIXES)} for a model, or {LABELS_SUFFIX} for its labels"
         )
     clip = find_clip(None, None, None, record, context) if record and "source" in record else None
     check_outputs([path], [context.setting("model", model, record), tracks, *(clip.location.inputs if clip else ())])
@@ -45,6 +50,10 @@ def export(
         digest = models.require(model, record, context)
         _write_model(digest, class_name, _piped_classes(record, model), path, context)
         return advance(record, model=digest)
+    if path.suffix.lower() == LABELS_SUFFIX:
+        if model or tracks or class_name:
+            raise MotError(f"{path} takes all the labels of the piped stage; leave out --model, --tracks and --class")
+        return _write_labels(record, path, context)
     if record and not tracks and "tracks" not in record:
         record = with_weak_boxes(record, context)
     return _write_boxes(record, tracks, class_name, path, clip.location.images if clip else (), context)
@@ -78,6 +87,27 @@ def _write_model(digest: str, class_name: str | None, piped: list[str] | None, p
     write_bytes(path, model.graphs[MAIN])
     outputs = "its own outputs" if model.run_only else f"raw {model.detector} head maps"
     summarise(f"export: {path}, from {model.preprocess} to {outputs}; a .mot file keeps the rest")
+
+
+def _write_labels(record: Record | None, path: Path, context: Context) -> Record:
+    from ..datasets.cvat import write_archive
+    from ..media.sources import open_source
+
+    model = models.load(record["model"], context) if record and "model" in record and record.get("data") else None
+    if not (record and model and last_labelled(model)):
+        raise MotError(f"{path} is for labels that a committee made: pipe in mot distill, run without --labels")
+    if record.get("blur"):
+        raise MotError(f"{path} would show the faces that this pipe blurs; export it straight after mot distill")
+    sources = learnt_labels(record, context)
+    samples = (
+        (f"{at:02d}_{sample.number:08d}", sample)
+        for at, (data, made) in enumerate(sources, 1)
+        for sample in made.samples(open_source(data.location), list(made.labels))
+    )
+    with replacing(path) as partial:
+        table = write_archive(samples, sources[0][1].classes, partial)
+    summarise(f"export: {path}, {table.last} images with {len(table.rows)} model-labelled boxes; faces are not hidden")
+    return record
 
 
 def _write_boxes(

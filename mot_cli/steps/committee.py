@@ -8,14 +8,14 @@ from ..core.classes import plain_name
 from ..core.errors import MotError
 from ..core.files import Place
 from ..core.model import Model
-from ..core.records import Described, Json
+from ..core.records import Described, Json, Record
 from ..core.terminal import warn
 from ..training.data import Data
 from ..workspace import fingerprint
 from ..workspace.cache import Result
 from ..workspace.context import Context
 from . import models
-from .training_data import by_name
+from .training_data import by_name, data_for
 
 if TYPE_CHECKING:
     from ..compression.committee.stored import ModelLabels
@@ -78,6 +78,14 @@ def committee_for(
     extra = [each for each in teachers if each not in own]
     labels = [_labels_of(*each, classes, own, extra, context) for each in zip(sources, described, strict=True)]
     return {"teachers": list(teachers), "labels": labels}
+
+
+def learnt_labels(record: Record, context: Context) -> "list[tuple[Data, ModelLabels]]":
+    """Each source of a record with the labels that its model had. If the cache has lost them, they are made again."""
+    classes = models.load(record["model"], context).classes
+    sources, described = data_for(None, None, classes, False, record, context)
+    committee = committee_for(record["model"], (), classes, sources, described, context)
+    return list(zip(sources, load_labels(committee, context), strict=True))
 
 
 def load_labels(committee: Committee, context: Context) -> "list[ModelLabels]":

@@ -16,7 +16,7 @@ from ..workspace.cache import Cache
 if TYPE_CHECKING:
     from ..datasets import Labels
 
-_ANNOTATION_SUFFIXES = (".json", ".txt", ".yaml", ".yml")
+_ANNOTATION_SUFFIXES = (".json", ".txt", ".yaml", ".yml", ".xml")
 
 
 @dataclass(frozen=True)

@@ -55,24 +55,31 @@ def label(data: Data, name: str, classes: Sequence[str], own: Sequence[Model], e
     allowances = [OPERATIONS / len(own) for _ in own] + [EXTRA_OPERATIONS / len(extra) for _ in extra]
     votes = Voting(samples, members, allowances, name).run()
     votes = trusted(votes, fuse_all(votes, samples), len(classes))
+    seen = fuse_all(votes, samples)
     if one_scene:
-        labels, ignored, background = _in_a_scene(votes, samples, step, source.fps, classes, quick)
+        labels, ignored, background = _in_a_scene(seen, votes, samples, step, source.fps, classes, quick)
     else:
-        (labels, ignored), background = decide(fuse_all(votes, samples)), None
+        (labels, ignored), background = decide(seen), None
 
     samples = [replace(sample, labels=boxes) for sample, boxes in zip(samples, labels, strict=True)]
     numbers = [sample.number for sample in samples]
     learn, held_out = split(samples, one_scene, source.fps, _objects, name, classes)
     parts = [sample.number for sample in learn], [sample.number for sample in held_out]
-    by_number = dict(zip(numbers, labels, strict=True)), dict(zip(numbers, ignored, strict=True))
-    return ModelLabels(tuple(classes), side, *by_number, *parts, one_scene, background)
+    learnt, doubtful, faint = (dict(zip(numbers, part, strict=True)) for part in (labels, ignored, seen))
+    return ModelLabels(tuple(classes), side, learnt, doubtful, faint, *parts, one_scene, background)
 
 
 def _in_a_scene(
-    votes: list[list[Vote]], samples: list[Sample], step: int, fps: float, classes: Sequence[str], quick: list[Member]
+    found: list[Boxes],
+    votes: list[list[Vote]],
+    samples: list[Sample],
+    step: int,
+    fps: float,
+    classes: Sequence[str],
+    quick: list[Member],
 ) -> tuple[list[Boxes], list[Boxes], Image | None]:
     """The labels, the ignored boxes and the empty scene, with what the place, time and the background add."""
-    found, size, period = fuse_all(votes, samples), samples[0].size, step / fps
+    size, period = samples[0].size, step / fps
     runs = np.split(np.arange(len(samples)), 1 + np.flatnonzero(np.diff([each.number for each in samples]) != step))
     body = next((kind for kind, name in enumerate(classes) if plain_name(name) in BODIES), -1)
     if upright := stature.are_upright(found, body) and all(sample.size == size for sample in samples):

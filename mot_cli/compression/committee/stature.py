@@ -12,6 +12,7 @@ from .fusion import LIKELY, SURE, Vote, fuse
 FEWEST = 40  # boxes to judge a scene by
 UPRIGHT, WALKER = 0.55, 0.41  # width over height: the most of people on their feet, and the usual one
 LOOKS_DOWN = 0.05  # pixels of height for each pixel down the picture; at eye level a head's place says nothing
+LEVEL = 1.0  # the weight of the assumption that the camera is level, in boxes
 NARROWEST_SPREAD, WIDEST_SPREAD = 0.05, 0.2  # of the heights' logarithms about the fit
 SHORT, SHORTEST = 1.5, 0.3  # a box that may be cut lacks this many spreads, but has this share of the usual height
 CLEAR, HIDDEN = 0.25, 0.5  # the share of the legs that is behind nearer people
@@ -66,8 +67,11 @@ def _fit(found: Sequence[Boxes], size: Size, kind: int) -> tuple[Floats, float] 
     if len(boxes := np.concatenate(whole)) < FEWEST:
         return None
     heads, heights, weights = _heads(boxes), _heights(boxes), np.ones(len(boxes))
+    # Cameras are mostly level. Without this row, people on one slanting path would leave the fit undecided.
+    level = np.array([[LEVEL * size[0] / heights.mean(), 0, 0]])
     for _ in range(10):  # least squares of the relative error, in which outliers count less and less
-        plane = np.linalg.lstsq(heads * (weights / heights)[:, None], weights, rcond=None)[0]
+        rows = np.vstack([heads * (weights / heights)[:, None], level])
+        plane = np.linalg.lstsq(rows, np.append(weights, 0), rcond=None)[0]
         errors = np.log(np.maximum(heads @ plane, 1) / heights)
         spread = max(1.48 * float(np.median(np.abs(errors))), NARROWEST_SPREAD)
         weights = 1 / np.hypot(1, errors / spread)

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -21,25 +22,25 @@ class ModelLabels:
     labels: dict[int, Boxes]
     """By frame number."""
     ignored: dict[int, Boxes]
+    seen: dict[int, Boxes]
+    """All that may be a person, however faint or still. Pictures hide the faces in these."""
     learn: list[int]
     held_out: list[int]
     one_scene: bool
     background: Image | None
 
-    def samples(self, source: Source, numbers: list[int]) -> list[Sample]:
-        return [self.labelled(sample) for sample in read(source, numbers, self.side)]
-
-    def labelled(self, sample: Sample) -> Sample:
-        return replace(sample, labels=self.labels[sample.number], ignored=self.ignored[sample.number])
+    def samples(self, source: Source, numbers: list[int]) -> Iterator[Sample]:
+        for sample in read(source, numbers, self.side):
+            yield replace(sample, labels=self.labels[sample.number], ignored=self.ignored[sample.number])
 
     def footage(self, source: Source, name: str) -> Footage:
-        samples = self.samples(source, sorted(self.learn + self.held_out))
+        samples = list(self.samples(source, sorted(self.learn + self.held_out)))
         learn, held_out = ([each for each in samples if each.number in part] for part in (self.learn, self.held_out))
         return Footage(name, learn, held_out, self.one_scene, source.fps, self.background)
 
     def to_bytes(self) -> bytes:
         facts = {name: getattr(self, name) for name in ("classes", "side", "learn", "held_out", "one_scene")}
-        boxes = [part[number] for number in self.labels for part in (self.labels, self.ignored)]
+        boxes = [part[number] for number in self.labels for part in (self.labels, self.ignored, self.seen)]
         picture = np.empty(0, np.uint8) if self.background is None else cv2.imencode(".png", self.background)[1]
         stream = io.BytesIO()
         np.savez(
@@ -58,7 +59,8 @@ class ModelLabels:
         numbers, boxes = facts.pop("numbers"), np.split(stored["boxes"], np.cumsum(stored["counts"])[:-1])
         return cls(
             **facts | {"classes": tuple(facts["classes"])},
-            labels=dict(zip(numbers, boxes[::2], strict=True)),
-            ignored=dict(zip(numbers, boxes[1::2], strict=True)),
+            labels=dict(zip(numbers, boxes[::3], strict=True)),
+            ignored=dict(zip(numbers, boxes[1::3], strict=True)),
+            seen=dict(zip(numbers, boxes[2::3], strict=True)),
             background=np.asarray(cv2.imdecode(picture, cv2.IMREAD_COLOR), np.uint8) if picture.size else None,
         )

@@ -12,7 +12,7 @@ from .members import Looking, Member
 FEWEST_LOOKS = 8  # that a teacher gets, however slow it is
 TRIAL_IMAGES = 6
 TRIAL_SHARE = 0.2  # of a teacher's work, at most, goes into finding out how large the objects are
-USEFUL = 0.75  # of the competence of a teacher's best member
+USEFUL = 0.7  # of the competence of a teacher's best member
 
 
 class Voting:
@@ -69,7 +69,7 @@ class Voting:
         likely = [(boxes[boxes[:, BOX_SCORE] >= LIKELY], sample.size) for boxes, sample in seen]
         worth = {member: sum(member.competence(*each).sum() for each in likely) for member in members}
         useful = [member for member in members if worth[member] >= USEFUL * max(worth.values())]
-        return sorted(useful, key=lambda member: -(worth[member] + 1e-6) / member.operations**0.1)
+        return sorted(useful, key=lambda member: -(worth[member] + 1e-6) / member.operations**0.4)
 
 
 def doubt(boxes: Boxes) -> float:
