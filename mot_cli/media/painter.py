@@ -164,3 +164,10 @@ class Painter:
                 if not beside and other_top - height < top < other_top + len(other):
                     top = other_top + len(other)
             self._captions.append((ink, left, top))
+
+
+def load_kernels() -> None:
+    """For a live source, whose frames would be lost while the first run compiles them."""
+    classes, rows = ("body", "part"), np.array([[0, 0, 1, 1, 1, 1, kind, 0] for kind in range(2)], float)
+    counts = RunningCounts({"": [[0, 0], [1, 1]]}, classes)
+    Painter(classes, 2, (0, 1), counts).draw(np.zeros((2, 2, 3), np.uint8), rows, 0.0)

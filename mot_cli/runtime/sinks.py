@@ -16,7 +16,7 @@ from ..core.table import Basis, detection_rows, stack
 from ..core.terminal import say, warn
 from ..formats.rows import RowWriter
 from ..media.frames import Picture, Size
-from ..media.painter import RunningCounts
+from ..media.painter import RunningCounts, load_kernels
 from ..media.privacy import check_hides, veiled
 from .outputs import Outputs, unused
 from .pipeline import Result
@@ -61,6 +61,7 @@ class Sinks:
             self._rows = _Output(outputs.rows, self._claim, self._row_file, WAITING_ROWS)
         self._counts = RunningCounts(request.zones, classes) if request and request.zones and outputs.video else None
         if outputs.video:
+            load_kernels()
             self._video = _Output(outputs.video, self._claim, self._video_file, WAITING_PICTURES)
 
     def check_wanted(self) -> None:

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 import numpy as np
 import platformdirs
 
+from ..errors import MotError
 from ..machine import processor
 from ..terminal import say
 from .arguments import Kind, kind_of
@@ -25,7 +26,6 @@ from .loading import MachineCode, numba_folder
 
 if TYPE_CHECKING:
     from numba.core import types
-    from numba.core.dispatcher import Dispatcher
 
 F = TypeVar("F", bound=Callable[..., object])
 _HERE = Path(__file__).parent
@@ -48,6 +48,10 @@ def kernel(function: F | None = None, /, **flags: object) -> F | Callable[[F], F
         return partial(kernel, **flags)
     if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
         return function
+    if inspect.isgeneratorfunction(function):  # it needs more entries than a kernel has, and is never saved
+        import numba
+
+        return cast(F, cast(Any, numba.njit)(**_DEFAULTS | flags)(function))
     return cast(F, Kernel(function, _DEFAULTS | flags))
 
 
@@ -105,6 +109,8 @@ class Kernel(partial[object]):
         from .compiling import machine_code
 
         code = machine_code(self._dispatcher, kind, arguments)
+        if not code.can_link():
+            raise MotError(f"the kernel {code.name} needs what nothing defines, among: {', '.join(code.foreign)}")
         if path:
             code.write(path)
         return code
@@ -131,7 +137,7 @@ class Kernel(partial[object]):
         return inspect.signature(self._function)
 
     @cached_property
-    def _dispatcher(self) -> "Dispatcher":
+    def _dispatcher(self) -> Any:  # mypy takes a Dispatcher for a method
         from .compiling import dispatcher_for
 
         return dispatcher_for(self._function, self.targetoptions)

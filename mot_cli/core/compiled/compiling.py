@@ -4,6 +4,9 @@ Left to itself, Numba optimizes and translates each function, and then again wit
 kernels stay LLVM code until Python calls one, which is then optimized and translated once, with all that it calls.
 """
 
+# Numba's stubs leave out most of its compiler.
+# mypy: disable-error-code="attr-defined, arg-type, override"
+
 import ctypes
 import gc
 from collections.abc import Callable, Iterator

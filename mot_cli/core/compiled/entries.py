@@ -1,5 +1,8 @@
 """The two functions by which Python calls a kernel, as LLVM code."""
 
+# Numba's stubs leave out most of its compiler.
+# mypy: disable-error-code="attr-defined"
+
 from collections.abc import Iterator
 from itertools import count
 

@@ -45,7 +45,7 @@ class MachineCode:
         with suppress(OSError, ImportError, AttributeError):
             if body := read_sealed(path):
                 code: MachineCode = pickle.loads(body)
-                return code if code._can_link() else None
+                return code if code.can_link() else None
         return None
 
     def write(self, path: Path) -> None:
@@ -53,7 +53,7 @@ class MachineCode:
             with suppress(OSError, pickle.PicklingError, AttributeError, TypeError):  # it is then compiled again
                 write_sealed(path, pickle.dumps(self))
 
-    def _can_link(self) -> bool:
+    def can_link(self) -> bool:
         """LLVM would end the process for a symbol that it cannot find."""
         if not self.foreign and not self.hooks:
             return True

@@ -3,6 +3,9 @@
 Each gives the code that Numba would. They hold only while a kernel is compiled.
 """
 
+# Numba's stubs leave out most of its compiler.
+# mypy: disable-error-code="method-assign, call-overload"
+
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
