@@ -38,6 +38,8 @@ class Section:
 
 SECTIONS = {
     "pipeline": Section("pipeline.py uncompressed compressed pipe", 7, peers=True, leave_out="selftest"),
+    "start-up": Section("start_up.py", 1),
+    "video": Section("video.py", 1),
     "commands": Section("everything.py", 7),
     "long-recording": Section("long_recording.py", 6),
     "association": Section("association.py", 2, peers=True),

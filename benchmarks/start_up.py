@@ -1,10 +1,12 @@
-"""The time of a whole `mot track` of one frame: the first on a machine, and later ones.
+"""The time that `mot track` takes besides its frames: in the first run on a machine, and in later ones.
 
     MOT_TEST_DATA=../shared python benchmarks/start_up.py
 
-That includes all that comes before the first frame, and also the frame, the file of tracks and the exit.
+It tracks one frame of 1080p. The wall time is that of the whole process less that of the frame, so it includes the file
+of tracks and the exit. The CPU time includes the frame too.
 """
 
+import json
 import os
 import resource
 import statistics
@@ -41,7 +43,8 @@ def seconds(folder: str, kernels: str, *flags: str) -> tuple[float, float]:
     )
     if done.returncode or "from the cache" in done.stderr:
         sys.exit(done.stderr)
-    return time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+    wall = time.perf_counter() - start - 1 / json.loads(done.stdout)["metrics"]["fps"]
+    return wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from ..contracts.engine import EnginePlugin
 from ..contracts.plugin import hookimpl
@@ -35,8 +35,12 @@ _EXPORTING = threading.Lock()
 class OpenVino(EnginePlugin):
     """OpenVINO on the processor. It alone runs a model that was imported from an OpenVINO IR."""
 
+    # Left alone, it computes in bfloat16 or half precision where it can, and the boxes change.
+    precision: ClassVar[str] = "f32"
+
     def __init__(self, graph: bytes) -> None:
-        self.network = _network(graph, place_for(graph, _settings(graph), CHUNK))
+        place = place_for(graph, _settings(graph, self.precision), CHUNK)
+        self.network = _network(graph, self.precision, place)
         self.shape, self.batched = self.network.shape, self.network.batched
         self.request = self.network.compiled.create_infer_request()
 
@@ -54,6 +58,17 @@ class OpenVino(EnginePlugin):
         other = copy(self)
         other.request = self.network.copy().create_infer_request()
         return other
+
+
+class Bfloat16(OpenVino):
+    """OpenVINO in bfloat16, which moves the boxes a little."""
+
+    precision = "bf16"
+
+    @classmethod
+    def missing(cls) -> str | None:
+        flags = processor().split()
+        return super().missing() or (None if "avx512_bf16" in flags else "this processor has no bfloat16 instructions")
 
 
 @hookimpl
@@ -90,9 +105,8 @@ def place_for(graph: bytes, *facts: object) -> Path:
     return cache_home() / "engines" / key.removeprefix(PREFIX)
 
 
-def _settings(graph: bytes) -> Settings:
-    # Left alone, it computes in bfloat16 or half precision where it can, and the boxes change.
-    settings: Settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1}
+def _settings(graph: bytes, precision: str) -> Settings:
+    settings: Settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1}
     if (b"QuantizeLinear" in graph or b"FakeQuantize" in graph) and openvino_saturates():
         # The same rounding, computed in float, and without a dense layer's input being quantized anew.
         settings |= {"LP_TRANSFORMS_MODE": False, "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
@@ -100,8 +114,8 @@ def _settings(graph: bytes) -> Settings:
 
 
 @lru_cache(maxsize=1)  # a graph is timed, checked and then run
-def _network(graph: bytes, place: Path) -> Network:
-    settings = _settings(graph)
+def _network(graph: bytes, precision: str, place: Path) -> Network:
+    settings = _settings(graph, precision)
     if saved := _saved(place):
         shape, batched, exported = saved
         return Network(_imported(exported, settings), settings, place, shape, batched)

@@ -23,12 +23,14 @@ from ..core.terminal import warn
 from .cuda import Cuda
 from .onnx_session import OnnxRuntime
 from .openvino_ir import holds_ir
-from .openvino_networks import OpenVino, place_for
+from .openvino_networks import Bfloat16, OpenVino, place_for
 
 REFERENCE = "reference"
 """Stands for the engine that accuracy is judged on: ONNX Runtime, or OpenVINO for an IR, which no other runs."""
 BUNDLED = ("onnxruntime", "openvino")
 """The engines that a bundle can count on wherever it runs. Models are compressed for these."""
+BFLOAT16 = "openvino-bf16"
+"""It changes the boxes, so it is not among the usable engines, and runs only where it is named."""
 MAX_ERROR = {"float": 0.01, "mixed": 0.25, "int8": 0.25}  # of `map_error`; INT8 engines differ in how they round
 TIMED_RUNS, TIMED_BATCH = 25, 16
 MAX_TIMING_SECONDS = 0.15
@@ -43,9 +45,9 @@ def engine_plugin(name: str) -> type[EnginePlugin]:
     """The engine of this name, or the error that says why this machine has none."""
     if name == "paddle" and name not in _names():
         raise MotError(f"paddle serves only detect and track; choose from: {', '.join(usable_engines())}")
-    if name not in _names():
-        raise unknown("engine", name, _names())
-    plugin = _BUILT_IN.get(name) or registry.load("engine", name)
+    if name not in (known := [*_names(), BFLOAT16]):
+        raise unknown("engine", name, known)
+    plugin = Bfloat16 if name == BFLOAT16 else _BUILT_IN.get(name) or registry.load("engine", name)
     if lack := plugin.missing():
         raise MotError(f"the {name} engine cannot run here: {lack}")
     return plugin
