@@ -141,13 +141,17 @@ def scenes(names: list[str], folder: Path) -> None:
 
 
 def occupancy(model: Path) -> None:
-    data, learnt, last = SCENES["crowd"]
-    given = {"source": SHARED / "data" / data, "frames": f"{learnt + 1}:{last}"}
-    records = [mot_cli.track(model=each, **given) for each in (BROUGHT, model)]
-    zones = {"area": CROWD_AREA}
-    counted = [mot_cli.count(tracks=given["source"] / "gt/gt.txt", zones=zones, **given)]
-    counted += [mot_cli.count(record, zones=zones) for record in records]
-    truth, brought, student = (each["counts"]["area"]["person"]["occupancy_mean"] for each in counted)
+    """The truth is the number of labelled people whose feet are in the area."""
+    folder, learnt, last = SCENES["crowd"]
+    source, (top_left, _, bottom_right, _) = SHARED / "data" / folder, CROWD_AREA
+    data = find_data(source, (learnt + 1, last), ["person"], True)
+    assert data.labels
+    boxes = np.concatenate([data.labels.boxes(number)[0] for number in range(learnt + 1, last + 1)])
+    feet = (np.column_stack([boxes[:, [0, 2]].mean(1), boxes[:, 3]]) / open_source(data.location).size).clip(0, 1)
+    truth = ((feet >= top_left) & (feet <= bottom_right)).all(1).sum() / (last - learnt)
+    tracked = (mot_cli.track(source=source, frames=f"{learnt + 1}:{last}", model=each) for each in (BROUGHT, model))
+    counts = (mot_cli.count(record, zones={"area": CROWD_AREA})["counts"] for record in tracked)
+    brought, student = (each["area"]["person"]["occupancy_mean"] for each in counts)
     row("crowd: mean occupancy", *(f"{value:.1f}" for value in (truth, brought, student)))
     if abs(student / truth - 1) > MAX_OCCUPANCY_ERROR:
         misses.append(f"the crowd's occupancy is {student / truth - 1:+.0%}")
