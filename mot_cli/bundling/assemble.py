@@ -75,7 +75,7 @@ def assemble(contents: Contents, target: Target, folder: Path) -> Built:
 
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     templates = jinja2.Environment(loader=loader, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
-    for name, template in (("install", "install.sh"), ("run", "launch.sh"), ("selftest", "launch.sh")):
+    for name, template in {"install": "install.sh", **dict.fromkeys(("run", "selftest", "serve"), "launch.sh")}.items():
         (folder / name).write_text(templates.get_template(template).render(action=name, built=built))
         (folder / name).chmod(0o755)
     (folder / UNIT).write_text(templates.get_template(UNIT).render())

@@ -136,9 +136,9 @@ class Stream:
             self.fault = str(reason)
             if self._pictured is None and isinstance(reason, Refused):
                 raise MotError(f"{self.name}: cannot be read: {reason}")
-            if self._pictured != seen:  # said once for an outage, however many attempts it takes
+            if self._decoder is not seen:  # said once for an outage, however many attempts it takes
                 warn(f"{self.name}: lost ({reason}); reconnecting")
-                pause, seen, said = FIRST_PAUSE, self._pictured, isinstance(reason, Refused)
+                pause, seen, said = FIRST_PAUSE, self._decoder, isinstance(reason, Refused)
             elif not said and (self._pictured is None or isinstance(reason, Refused)):
                 warn(f"{self.name}: cannot be read ({reason}); trying again until it can, or until Ctrl-C")
                 said = True

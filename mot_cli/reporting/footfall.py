@@ -60,7 +60,7 @@ def sections(footfall: Footfall) -> list[Section]:
     ]
     hidden = [Column(name, on_page=False) for name in COLUMNS]
     first, last = (local(time, zone) for time in footfall.extent)
-    when = f"From {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}, in the time of {zone or last.tzname()}. "
+    when = f"From {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} ({zone or last.tzname()}). "
     summary = _totals(totals, Sheet(hidden, rows), when * footfall.dated)
     if any(UNDATED in counts for counts in whole.counts.values()):
         summary.notes.append(
@@ -123,7 +123,7 @@ def headlines(totals: Totals, footfall: Footfall | None = None) -> list[tuple[st
         arrivals.pop(UNDATED, None)
         if len(arrivals) > 1 and any(arrivals.values()):
             busiest = local(whole.edges[max(arrivals, key=arrivals.__getitem__)], footfall.zone)
-            found.append((f"busiest {whole.by}", busiest.strftime("%a %d %b" if whole.by == "day" else "%H:%M")))
+            found.append((f"busiest {whole.by}", busiest.strftime("%d %b" if whole.by == "day" else "%H:%M")))
     return found[:MAX_HEADLINES]
 
 

@@ -15,9 +15,9 @@ import cv2
 from waitress import wasyncore
 from waitress.server import create_server
 
-from ..core.errors import MotError
+from ..core.errors import MotError, one_line
 from ..core.signals import on_stop
-from ..core.terminal import say
+from ..core.terminal import say, warn
 from .service import Makers, Service
 from .settings import CameraSettings
 from .web import MAX_BODY_BYTES, Application
@@ -66,7 +66,10 @@ def serving(
 
         def repeat(job: Callable[[], object], seconds: float) -> None:
             while not stopped.wait(seconds):
-                job()
+                try:
+                    job()
+                except Exception as error:  # the next round may go well, and without it nothing would
+                    warn(one_line(error))
 
         def answer() -> None:
             wasyncore.loop(timeout=0.5, use_poll=True, map=channels, count=1)

@@ -21,11 +21,10 @@ DAY = 86_400
 LOG_BYTES = 4 << 20
 TRIMMED_SHARE = 0.05
 _OF_A_CAMERA = ("events", "observed", "quarters", "unfinished", "heat", "views")
-_MERGED = [f'"{name}" = "{name}" + excluded."{name}"' for name in SUMS]
-_MERGED += [f"{name} = max({name}, excluded.{name})" for name in MAXIMA]
-_ADD = f"""INSERT INTO quarters VALUES (?, ?, ?, ?{", ?" * len(_MERGED)})
-    ON CONFLICT (start, camera, zone, class) DO UPDATE SET {", ".join(_MERGED)}"""
-_EXTEND = "INSERT INTO observed VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET last = excluded.last"
+# There is no upsert, since the SQLite of JetPack 4 is too old for it.
+_MERGED = [*(f'"{name}" = "{name}" + ?' for name in SUMS), *(f"{name} = max({name}, ?)" for name in MAXIMA)]
+_BEGIN = f"INSERT OR IGNORE INTO quarters VALUES (?, ?, ?, ?{', 0' * len(_MERGED)})"
+_ADD = f"UPDATE quarters SET {', '.join(_MERGED)} WHERE start = ? AND camera = ? AND zone = ? AND class = ?"
 
 
 @dataclass
@@ -75,7 +74,8 @@ class Store:
             if not path.exists():
                 os.close(os.open(path, os.O_CREAT, 0o600))  # it tells when a building is empty
             with self._explained():
-                self._sql = opened.enter_context(closing(sqlite3.connect(path, 1, 0, None, check_same_thread=False)))
+                self._sql = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
+                opened.enter_context(closing(self._sql))
                 if not self._one("SELECT count(*) FROM sqlite_master"):
                     schema = Path(__file__).with_name("schema.sql").read_text()
                     marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
@@ -103,10 +103,12 @@ class Store:
                     name = Name(event.camera, event.zone, event.class_name)
                     added[quarter_of(event.utc), name].add(_values_of(event))
             for (start, name), count in (*added.items(), *batch.added.items()):
-                sql.execute(_ADD, (start, *name, *(count.values.get(figure, 0) for figure in (*SUMS, *MAXIMA))))
+                sql.execute(_BEGIN, (start, *name))
+                sql.execute(_ADD, (*(count.values.get(figure, 0) for figure in (*SUMS, *MAXIMA)), start, *name))
             for each in batch.observed.values():
                 row = each.key, *each.name, each.figures, each.first, each.last, each.reliable
-                sql.execute(_EXTEND, row)
+                if not sql.execute("UPDATE observed SET last = ? WHERE key = ?", (each.last, each.key)).rowcount:
+                    sql.execute("INSERT INTO observed VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
             for day in {int(each.last // DAY) for each in batch.observed.values()}:
                 sql.execute("INSERT OR IGNORE INTO days VALUES (?)", [day])
             for camera, events in batch.unfinished.items():

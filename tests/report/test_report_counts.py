@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import mot_cli
+from mot_cli.datasets.scene.sequence import write_sequence
 from mot_cli.service.counts import Name
 from mot_cli.service.history import Stored
 from mot_cli.service.store import DAY, Batch, Store, Stretch
@@ -87,7 +88,7 @@ def test_a_store_gives_days_a_usual_day_and_heat_maps():
     with closing(Store(Path("events.db"))) as store:
         store.write(batch)
         mot_cli.report(files=["events.db", "./events.db"])
-    assert headlines() == {"people in": "10", "people out": "0", "busiest day": "Mon 18 Jan"}
+    assert headlines() == {"people in": "10", "people out": "0", "busiest day": "18 Jan"}
     assert [row["in"] for row in rows("periods")] == ["2", "3", "", "5"]
     assert "09:00, in 3.3, out 0" in page() and page().count("<image") == 1
     mot_cli.report(files="events.db", since="2027-01-16", until="2027-01-16")
@@ -101,3 +102,9 @@ def test_a_pipe_of_cameras_leads_with_its_totals():
     mot_cli.report([{"version": 1, "camera": name, "counts": counts, "counted": {"seconds": 60}} for name in "abc"])
     assert headlines() == {"entries into areas": "9", "exits from areas": "6", "mean stay in an area": "90 s"}
     assert "<h1>Footfall: a, b, c" in page() and "b: till" in page()
+
+
+def test_a_counted_recording_gets_a_heat_map(walkers):
+    write_sequence(Path("scene"), 20)
+    mot_cli.report(mot_cli.track(source="scene", detections=walkers, zones={"gate": [[0.06, 0], [0.06, 1]]}))
+    assert "Where people were" in page() and page().count("<image") == 1 and "line crossings" in headlines()

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -176,6 +176,10 @@ def hook():
             self.send_response(status)
             self.send_header("Content-Length", "0")
             self.end_headers()
+
+        def handle(self):
+            with suppress(ConnectionError):  # the service has been killed
+                super().handle()
 
         def log_message(self, *_):
             pass
