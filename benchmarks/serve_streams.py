@@ -137,10 +137,11 @@ def stock(folder: Path, port: int, names: list[str], peers: Path) -> None:
 
         loopback.until(lambda: all(tally.stat().st_size for tally in tallies), 600)
         time.sleep(SETTLING_SECONDS)
+        # Shared pages count once. The server may have dropped a reader that is too slow, which ends its process.
+        memory = sum(process.memory_full_info().pss for process in processes if process.status() != "zombie") / 1e6
         before = sample()
         time.sleep(STOCK_SECONDS)
         wall, cpu, frames = sample() - before
-        memory = sum(process.memory_full_info().pss for process in processes) / 1e6  # shared pages count once
     rate = frames / wall / len(names)
     row(
         "stock script",

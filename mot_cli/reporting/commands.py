@@ -198,7 +198,7 @@ def _run(record: Record, origins: Origins, corrupt: str | None) -> Words:
     else:
         raise Unknown
     if "tracks" in record:
-        flags |= {name: record.get(name) for name in ("tracker", "binder", "offline")}
+        flags |= {name: record.get(name) for name in ("tracker", "appearance", "binder", "offline")}
         flags["camera_motion"] = record.get("motion")
         flags["part_model"] = "part_model" in record and origins.name_or_digest(record["part_model"], record)
     words = ["track" if "tracks" in record else "detect", *filter(None, [record.get("source")])]

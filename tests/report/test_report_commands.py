@@ -30,6 +30,7 @@ def test_a_compressed_pipe(shell, monkeypatch, tmp_path):
     options = {"ratio": 0.5, "criterion": "l1", "strategy": "uniform", "recovery": "none"}
     record = mot_cli.prune(model="starter", data=AWKWARD, labels=True, context=context, **options)
     settings = {"frames": "3:12", "engine": "onnxruntime", "allow_drift": True, "tracker": "bytetrack"}
+    settings["detect_rate"] = "all"
     record = mot_cli.evaluate(mot_cli.track(record, source=AWKWARD, high_score=0.4, **settings), min_height=20)
     record = mot_cli.evaluate(record, min_height=20, corrupt="noise=0.1", context=context)
     mot_cli.report(record)
