@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from common import write
 
 import mot_cli
 from mot_cli.api import Compressor, Outcome
@@ -131,3 +132,16 @@ def test_a_cascade_helps_with_its_class_on_unrelated_photos(shared, jobs, looks)
     assert (footage.one_scene, footage.background) == (False, None)
     assert {member.classes for member in looks} == {(0, 1), (1,)}
     assert set(np.concatenate([sample.labels for sample in footage.learn])[:, 5]) == {0, 1}
+
+
+def test_every_frame_is_looked_at_however_slow_the_only_teacher_is(scene, jobs, looks, monkeypatch):
+    monkeypatch.setattr(labelling, "OPERATIONS", 1)
+    mot_cli.prune(model="starter", data=scene, frames="1:25")
+    assert len(looks) == 25
+
+
+@pytest.mark.parametrize(("frames", "cause"), [(None, "too few objects"), ("1:99", "past its end"), ("1:5", "too few")])
+def test_footage_that_cannot_teach_is_refused(jobs, frames, cause):
+    write(Path("wall"), {f"{number}.png": None for number in range(12)})
+    with pytest.raises(MotError, match=cause):
+        mot_cli.prune(model="starter", data="wall", frames=frames)

@@ -155,7 +155,7 @@ def test_a_long_recording_gets_bounded_work_where_people_are():
 
     looked = []
     day = SimpleNamespace(path=Path("day"), fps=25, size=SIZE, length=lambda span: 2_000_000, some=some)
-    numbers, step = choice.runs_of_frames(day, (1, None), 960, lambda sample: float(is_busy(sample.number)), 1000)
+    numbers, step = choice.runs_of_frames(day, (1, None), 960, 1000, lambda sample: float(is_busy(sample.number)), 1000)
     assert step == 5
     assert numbers == sorted(set(numbers))
     assert len(numbers) == choice.MAX_FRAMES

@@ -1,6 +1,6 @@
 """Which of a source's frames are labelled: all of a short clip, and of a long one the runs that teach most."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import ceil, prod
 
@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from ...core.arrays import Image
+from ...core.errors import MotError
 from ...core.samples import Sample, spread
 from ...core.spans import Span
 from ...core.terminal import progress
@@ -32,6 +33,16 @@ THUMBNAIL, CHANGED_LEVEL, CHANGED_SHARE = (64, 48), 25, 0.01
 def read(source: Source, numbers: Sequence[int], side: int) -> Iterable[Sample]:
     """These frames, with at most `side` pixels on their longer side."""
 
+    def frames() -> Iterator[Frame]:
+        reached = 0
+        try:
+            for frame in source.some(numbers):
+                reached = frame.number
+                yield frame
+        except MotError:  # a container may state more frames than it has; any other fault comes up again here
+            rest = {number for number in numbers if number > reached}
+            yield from (frame for frame in source.frames((reached or 1, None)) if frame.number in rest)
+
     def shrunk(frame: Frame) -> Image:
         image = frame.image()
         if (scale := side / max(image.shape[:2])) >= 1:
@@ -39,18 +50,18 @@ def read(source: Source, numbers: Sequence[int], side: int) -> Iterable[Sample]:
         size = max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
         return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
 
-    return (Sample(image, number=frame.number) for frame, image in in_order(shrunk, source.some(numbers)))
+    return (Sample(image, number=frame.number) for frame, image in in_order(shrunk, frames()))
 
 
-def unrelated_images(source: Source, span: Span, side: int) -> list[int]:
-    return spread(range(span[0], span[0] + source.length(span)), min(MAX_IMAGES, _room(source, side)))
+def unrelated_images(source: Source, span: Span, side: int, most: int) -> list[int]:
+    return spread(range(span[0], span[0] + source.length(span)), min(most, MAX_IMAGES, _room(source, side)))
 
 
 def runs_of_frames(
-    source: Source, span: Span, side: int, worth: Callable[[Sample], float], looks: int
+    source: Source, span: Span, side: int, most: int, worth: Callable[[Sample], float], looks: int
 ) -> tuple[list[int], int]:
     """The frames' numbers, and the step between neighbours. `worth` is asked about `looks` frames at most."""
-    length, most = source.length(span), min(MAX_FRAMES, _room(source, side))
+    length, most = source.length(span), min(most, MAX_FRAMES, _room(source, side))
     finest = max(1, min(ceil(source.fps / FASTEST), length // FEWEST_FRAMES))
     step = int(np.clip(ceil(length / most), finest, max(finest, source.fps // SLOWEST)))
     if ceil(length / step) <= most:

@@ -6,9 +6,9 @@ import numpy as np
 
 from ...core.arrays import BOX_CLASS, BOX_SCORE, Boxes
 from ...core.samples import Sample
-from ...tracking.overlap import Floats, overlaps, touching
+from ...tracking.overlap import Floats, touching
 from .background import STIRRED_LEVEL, Changes, mean_inside, usual_picture
-from .fusion import LIKELY, SURE
+from .fusion import LIKELY, SURE, alike
 from .in_time import centres
 from .members import extent
 
@@ -57,10 +57,10 @@ def without_still(found: Sequence[Boxes], samples: Sequence[Sample]) -> tuple[li
 def _with_twins_lowered(boxes: Boxes) -> Boxes:
     """Best first. A box that much overlaps a better one is more often the same person than another."""
     boxes = boxes[np.argsort(-boxes[:, BOX_SCORE], kind="stable")]
-    pairs, ious = overlaps(boxes, boxes, TWIN_OVERLAPS[0])
+    pairs, ious = alike(boxes, boxes, TWIN_OVERLAPS[0])
     worse, better = pairs.T
     most = np.zeros(len(boxes))
-    np.maximum.at(most, worse, ious * (better < worse) * (boxes[worse, BOX_CLASS] == boxes[better, BOX_CLASS]))
+    np.maximum.at(most, worse, ious * (better < worse))
     boxes[:, BOX_SCORE] *= np.interp(most, TWIN_OVERLAPS, TWIN_SHARES)
     return boxes[np.argsort(-boxes[:, BOX_SCORE], kind="stable")]
 
@@ -70,6 +70,6 @@ def _neighbours(boxes: Boxes) -> Floats:
     middles, reach = centres(boxes), REACH * extent(boxes)[:, None]
     around, points = np.hstack([middles - reach, middles + reach]), np.hstack([centres(likely), centres(likely) + 1])
     ours, theirs = touching(around, points).T
-    alike = np.abs(np.log(extent(boxes)[ours] / extent(likely)[theirs])) < np.log(LIKE_SIZE)
-    alike &= boxes[ours, BOX_CLASS] == likely[theirs, BOX_CLASS]
-    return np.asarray(np.bincount(ours, alike, len(boxes)), float)
+    similar = np.abs(np.log(extent(boxes)[ours] / extent(likely)[theirs])) < np.log(LIKE_SIZE)
+    similar &= boxes[ours, BOX_CLASS] == likely[theirs, BOX_CLASS]
+    return np.asarray(np.bincount(ours, similar, len(boxes)), float)

@@ -9,7 +9,7 @@ from ...core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, MAX_BOXES_PER_FRAM
 from ...core.samples import Sample
 from ...media.frames import Size
 from ...runtime.suppress import suppress
-from ...tracking.overlap import Floats, Indices, overlaps
+from ...tracking.overlap import Floats, Indices, Pairs, overlaps
 from .members import Member
 
 SAME_OBJECT = 0.62  # IoU
@@ -51,9 +51,9 @@ def trusted(votes: Sequence[Sequence[Vote]], fused: Sequence[Boxes], classes: in
         likely = boxes[boxes[:, BOX_SCORE] >= LIKELY]
         kinds = likely[:, BOX_CLASS].astype(int)
         for vote in cast:
-            ours, theirs = overlaps(likely, vote.boxes, 0.5)[0].T
+            ours, theirs = alike(likely, vote.boxes, 0.5)[0].T
             scores = np.zeros(len(likely))
-            np.maximum.at(scores, ours, vote.boxes[theirs, BOX_SCORE] * (vote.boxes[theirs, BOX_CLASS] == kinds[ours]))
+            np.maximum.at(scores, ours, vote.boxes[theirs, BOX_SCORE])
             sums[vote.member] += np.bincount(kinds, scores, classes), np.bincount(kinds, None, classes)
     levels = {member: (total + LIKELY) / (count + 1) for member, (total, count) in sums.items()}
     best = np.max(list(levels.values()), axis=0)
@@ -69,7 +69,7 @@ def merged(sets: Sequence[Boxes], say: Callable[[Boxes], Floats] | None = None) 
     voter, strength = np.repeat(np.arange(len(sets)), list(map(len, sets))), pooled[:, BOX_SCORE]
     for _ in range(2):  # the second round gathers votes around means, and not around single boxes
         fused = suppress(fused, SAME_OBJECT, MAX_BOXES_PER_FRAME).astype(float)
-        rows, objects = _supporters(pooled, voter, strength, fused)
+        rows, objects = _supporters(pooled, voter, fused)
         sums, corners = np.bincount(objects, strength[rows], len(fused)), np.zeros((len(fused), BOX_SCORE))
         np.add.at(corners, objects, pooled[rows, :BOX_SCORE] * strength[rows, None])
         fused, sums, corners = fused[sums > 0], sums[sums > 0], corners[sums > 0]
@@ -78,12 +78,18 @@ def merged(sets: Sequence[Boxes], say: Callable[[Boxes], Floats] | None = None) 
     return suppress(fused[fused[:, BOX_SCORE] >= LEAST_FUSED], SAME_OBJECT, MAX_BOXES_PER_FRAME).astype(float)
 
 
-def _supporters(pooled: Boxes, voter: Indices, strength: Floats, objects: Boxes) -> tuple[Indices, Indices]:
+def alike(ours: Boxes, theirs: Boxes, least: float) -> tuple[Pairs, Floats]:
+    """The pairs of boxes of one class whose IoU is `least` or more, and those IoUs."""
+    pairs, ious = overlaps(np.ascontiguousarray(ours, float), np.ascontiguousarray(theirs, float), least)
+    same = ours[pairs[:, 0], BOX_CLASS] == theirs[pairs[:, 1], BOX_CLASS]
+    return pairs[same], ious[same]
+
+
+def _supporters(pooled: Boxes, voter: Indices, objects: Boxes) -> tuple[Indices, Indices]:
     """Rows of `pooled` and their objects. A box goes to the one that it fits best, and a voter counts once for each."""
-    pairs, ious = overlaps(np.asarray(pooled, float), np.asarray(objects, float), SAME_OBJECT)
-    alike = pooled[pairs[:, 0], BOX_CLASS] == objects[pairs[:, 1], BOX_CLASS]
-    pairs = pairs[alike][np.argsort(-ious[alike], kind="stable")]
+    pairs, ious = alike(pooled, objects, SAME_OBJECT)
+    pairs = pairs[np.argsort(-ious, kind="stable")]
     pairs = pairs[np.unique(pairs[:, 0], return_index=True)[1]]
-    pairs = pairs[np.argsort(-strength[pairs[:, 0]], kind="stable")]
+    pairs = pairs[np.argsort(-pooled[pairs[:, 0], BOX_SCORE], kind="stable")]
     pairs = pairs[np.unique(voter[pairs[:, 0]] * len(objects) + pairs[:, 1], return_index=True)[1]]
     return pairs[:, 0], pairs[:, 1]

@@ -40,12 +40,14 @@ def corrected(frames: Sequence[Boxes], period: float) -> list[Boxes]:
 
 def follow(frames: Sequence[Boxes], period: float) -> list[tuple[Indices, Boxes]]:
     """Each track's frames and boxes. Weak boxes are followed too, but strong ones have the first choice."""
-    boxes, velocity = np.empty((0, BOX_COLUMNS)), np.empty((0, 2))
-    names, seen, hits = (np.empty(0, np.int64) for _ in range(3))
+    boxes: Floats = np.empty((0, BOX_COLUMNS))
+    velocity: Floats = np.empty((0, 2))
+    names: Indices = np.empty(0, np.int64)
+    seen, hits = names.copy(), names.copy()
     owners, count = [], 0
     for now, found in enumerate(frames):
         alive = now - seen <= np.minimum(hits + 1, max(1, LONGEST_GAP / period))
-        boxes, velocity, names, seen, hits = (each[alive] for each in (boxes, velocity, names, seen, hits))
+        boxes, velocity, names, seen, hits = boxes[alive], velocity[alive], names[alive], seen[alive], hits[alive]
         expected = boxes[:, :BOX_SCORE] + np.tile(velocity * (now - seen)[:, None], 2)
         pairs, ious = overlaps(_widened(expected), _widened(found), LEAST_OVERLAP)
         old, new = pairs.T
@@ -89,7 +91,7 @@ def _along_tracks(frames: Sequence[Boxes], period: float) -> list[Boxes]:
     return [joined[frame] for frame in _groups(np.concatenate(places), len(frames))]
 
 
-def _smoothed(when: Indices, span: Indices, values: Floats, scores: Floats, deviation: float) -> Floats:
+def _smoothed(when: Indices, span: Indices, values: Boxes, scores: Boxes, deviation: float) -> Floats:
     """With the gaps filled. Each window is cut to be as long on both sides, so that no end of a track lags."""
     filled = np.column_stack([np.interp(span, when, column) for column in values.T])
     apart, reach = np.abs(span - span[:, None]), np.minimum(span - span[0], span[-1] - span)

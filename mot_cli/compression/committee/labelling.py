@@ -1,7 +1,9 @@
 """From a source and its teachers to labels."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from ...core.samples import Sample
 from ...core.spans import Span
 from ...media.sources import Source, open_source
 from ...training.data import Data
-from ...training.footage import LABELLED_SIDE, MIN_FRAMES, check_enough, is_one_scene, split
+from ...training.footage import LABELLED_SIDE, MAX_HELD_OUT, MIN_FRAMES, check_enough, is_one_scene, split
 from . import choice, in_time, stature
 from .background import CHANGED_LEVEL, Changes, is_fixed, usual_picture
 from .decision import decide, without_still
@@ -21,7 +23,7 @@ from .fusion import LIKELY, SURE, Vote, fuse, fuse_all, trusted
 from .members import Looking, Member, members_of
 from .movers import find_movers, with_movers
 from .stored import ModelLabels
-from .voting import Voting, doubt
+from .voting import Voting, doubt, essential, looks_for
 
 # For one source, in multiply-accumulates, of which a recent core does about 1e11 a second.
 OPERATIONS = 5e12  # for the user's model and the starter
@@ -29,6 +31,7 @@ EXTRA_OPERATIONS = 2.5e12  # for all other teachers
 SURVEY_OPERATIONS = 6e11
 
 
+FEWEST_FRAMES = 64  # however slow the teachers are
 COUNTED = 0.25  # weaker labels do not show that there is enough to judge by
 
 
@@ -38,21 +41,26 @@ def label(data: Data, name: str, classes: Sequence[str], own: Sequence[Model], e
     side = max(LABELLED_SIDE, min(2 * LABELLED_SIDE, max(own[0].preprocess.width, own[0].preprocess.height)))
     if registry.load("detector", own[0].detector).own_size:
         side = max(side, *source.size)
-    first = data.span[0]
+    first, last = data.span
+    if max(first, last or 0) > source.count:
+        deque(source.frames(data.span), 0)  # it says so, if the range is really past the end
     opening = list(choice.read(source, range(first, first + min(MIN_FRAMES, source.length(data.span))), side))
     check_enough(opening, name)
     one_scene = bool(data.location.video or data.location.sequence) or is_one_scene(opening)
     sizes = [opening[0].size] if one_scene else [(side, side)]
     members = [members_of(number, teacher, classes, sizes) for number, teacher in enumerate(teachers)]
-    quick = _quickest([each[0] for each in members])
+    allowances = [OPERATIONS / len(own) for _ in own] + [EXTRA_OPERATIONS / len(extra) for _ in extra]
+    firsts = [each[0] for each in members]
+    # With slow teachers there are fewer frames, so that the user's model still sees half of them.
+    looks = [looks_for(each, allowances[each.teacher]) for each in (firsts[0], *essential(firsts))]
+    most, quick = max(FEWEST_FRAMES, min(2 * looks[0], *looks[1:])), _quickest(firsts)
     if one_scene:
-        numbers, step = _runs_of_frames(source, data.span, side, quick)
+        numbers, step = _runs_of_frames(source, data.span, side, most, quick)
     else:
-        numbers, step = choice.unrelated_images(source, data.span, side), 0
+        numbers, step = choice.unrelated_images(source, data.span, side, most), 1
     samples = list(choice.read(source, numbers, side))
     check_enough(samples, name)
 
-    allowances = [OPERATIONS / len(own) for _ in own] + [EXTRA_OPERATIONS / len(extra) for _ in extra]
     votes = Voting(samples, members, allowances, name).run()
     votes = trusted(votes, fuse_all(votes, samples), len(classes))
     seen = fuse_all(votes, samples)
@@ -63,7 +71,7 @@ def label(data: Data, name: str, classes: Sequence[str], own: Sequence[Model], e
 
     samples = [replace(sample, labels=boxes) for sample, boxes in zip(samples, labels, strict=True)]
     numbers = [sample.number for sample in samples]
-    learn, held_out = split(samples, one_scene, source.fps, _objects, name, classes)
+    learn, held_out = split(samples, one_scene, source.fps, partial(_objects, step), name, classes)
     parts = [sample.number for sample in learn], [sample.number for sample in held_out]
     learnt, doubtful, faint = (dict(zip(numbers, part, strict=True)) for part in (labels, ignored, seen))
     return ModelLabels(tuple(classes), side, learnt, doubtful, faint, *parts, one_scene, background)
@@ -104,10 +112,10 @@ def _quickest(members: Sequence[Member]) -> list[Member]:
     """Those that can be asked about many frames: the quickest, and any other that fits in beside it."""
     ordered = sorted(members, key=lambda member: member.operations)
     totals = np.cumsum([member.operations for member in ordered])
-    return ordered[: max(1, np.count_nonzero(totals * choice.SURVEYED <= SURVEY_OPERATIONS))]
+    return ordered[: max(1, int(np.sum(totals * choice.SURVEYED <= SURVEY_OPERATIONS)))]
 
 
-def _runs_of_frames(source: Source, span: Span, side: int, quick: Sequence[Member]) -> tuple[list[int], int]:
+def _runs_of_frames(source: Source, span: Span, side: int, most: int, quick: Sequence[Member]) -> tuple[list[int], int]:
     def worth(sample: Sample) -> float:
         """It grows with the objects, and with the doubt about them."""
         boxes = fuse([Vote(each.member, False, each(sample, False)) for each in looking], sample.size)
@@ -116,8 +124,10 @@ def _runs_of_frames(source: Source, span: Span, side: int, quick: Sequence[Membe
 
     looking = list(map(Looking, quick))
     looks = int(1.5 * SURVEY_OPERATIONS / sum(member.operations for member in quick))
-    return choice.runs_of_frames(source, span, side, worth, looks)
+    return choice.runs_of_frames(source, span, side, most, worth, looks)
 
 
-def _objects(samples: Sequence[Sample]) -> int:
-    return sum(np.count_nonzero(each.labels[:, BOX_SCORE] >= COUNTED) for each in samples if each.labels is not None)
+def _objects(step: int, samples: Sequence[Sample]) -> int:
+    """The frames between the labelled ones count too, or a short clip of one person would be refused."""
+    count = sum(np.count_nonzero(each.labels[:, BOX_SCORE] >= COUNTED) for each in samples if each.labels is not None)
+    return int(count * min(step, MAX_HELD_OUT / len(samples)))

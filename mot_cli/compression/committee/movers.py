@@ -9,8 +9,9 @@ import numpy as np
 from ...core.arrays import BOX_CLASS, BOX_COLUMNS, BOX_SCORE, X1, X2, Y1, Y2, Boxes, Image
 from ...core.samples import Sample, spread
 from ...core.threads import in_order
-from ...tracking.overlap import Floats, Indices, overlaps
+from ...tracking.overlap import Floats, Indices
 from .background import MOSTLY_CHANGED, Changes, mean_inside
+from .fusion import alike
 from .in_time import centres, follow
 from .members import Looking, Member, extent
 
@@ -24,7 +25,7 @@ SOLID = 0.35  # of a blob's pixels differ strongly
 EXPLAINED = 0.4  # of a blob's box, inside labels
 SAME_THING = 0.4  # the IoU of a blob and a teacher's box
 USUAL_SIZE = 0.6, 1.45  # of the size of the labelled people nearby
-NEIGHBOURS = 15
+NEIGHBOURS, MOST_KNOWN = 15, 3000
 OPERATIONS = 6e11  # for the close looks
 CLOSE_LOOKS, CONTEXT = 4, 1.0  # at each mover; and from its centre to the edge of its crop, in its longer sides
 RECOGNISED = 0.35  # the teachers' mean score for its best turn, or the share of its frames in which it has a label
@@ -65,6 +66,7 @@ def with_movers(
     kind, size = movers[0].boxes[0, BOX_CLASS], samples[0].size
     people = [boxes[boxes[:, BOX_CLASS] == kind] for boxes in labels]
     known = np.concatenate(people)
+    known = known[:: 1 + len(known) // MOST_KNOWN]
     places, sizes = centres(known), extent(known)
 
     def is_missed(at: int, box: Boxes) -> bool:
@@ -97,8 +99,7 @@ def with_movers(
 
 
 def _match(box: Boxes, others: Boxes) -> int | None:
-    pairs, ious = overlaps(box[None], others, SAME_THING)
-    ious *= others[pairs[:, 1], BOX_CLASS] == box[BOX_CLASS]
+    pairs, ious = alike(box[None], others, SAME_THING)
     return int(pairs[ious.argmax(), 1]) if ious.any() else None
 
 
@@ -115,8 +116,7 @@ def _close_looks(movers: Sequence[Mover], samples: Sequence[Sample], members: Se
             (images, boxes), at = movers[moment[0]], moment[1]
             image, places = _turned_four_ways(samples[images[at]].image, boxes[at])
             found = looking(Sample(image), False)
-            found = found[found[:, BOX_CLASS] == boxes[at, BOX_CLASS]]
-            pairs = overlaps(places, found, SAME_THING)[0]
+            pairs = alike(places, found, SAME_THING)[0]
             return [found[pairs[pairs[:, 0] == turn, 1], BOX_SCORE].max(initial=0) for turn in range(4)]
 
         scores += np.array([each for _, each in in_order(look, asked)]) / len(members)
@@ -144,4 +144,5 @@ def _turned_four_ways(image: Image, box: Boxes) -> tuple[Image, Boxes]:
     turned = [np.rot90(crop, turn) for turn in range(4)]
     middles = side * np.array([[0.5, 0.5], [1.5, 0.5], [0.5, 1.5], [1.5, 1.5]])
     halves = np.array([[width, height], [height, width]] * 2) / 2
-    return np.vstack([np.hstack(turned[:2]), np.hstack(turned[2:])]), np.hstack([middles - halves, middles + halves])
+    places = np.hstack([middles - halves, middles + halves, np.tile(box[BOX_SCORE:], (4, 1))])
+    return np.vstack([np.hstack(turned[:2]), np.hstack(turned[2:])]), places

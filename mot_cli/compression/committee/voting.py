@@ -26,9 +26,10 @@ class Voting:
 
     def run(self) -> list[list[Vote]]:
         """Each image's votes. After every useful size has had its turn, the doubtful half gets the mirror images."""
-        for first, *_ in self.teachers:
-            affordable = int(self.left[first.teacher] * (1 - TRIAL_SHARE) / first.operations)
-            self._ask(first, spread(range(len(self.samples)), max(FEWEST_LOOKS, affordable)), 0)
+        firsts = [members[0] for members in self.teachers]
+        for first in firsts:
+            count = len(self.samples) if first in essential(firsts) else looks_for(first, self.left[first.teacher])
+            self._ask(first, spread(range(len(self.samples)), count), 0)
         by_doubt = self._by_doubt(fuse_all(self.votes, self.samples))
         tried = spread(by_doubt[: max(TRIAL_IMAGES, len(by_doubt) // 2)], TRIAL_IMAGES)
         for members in self.teachers:
@@ -68,8 +69,19 @@ class Voting:
         """The members that suit the size of these objects, first those that see most for their cost."""
         likely = [(boxes[boxes[:, BOX_SCORE] >= LIKELY], sample.size) for boxes, sample in seen]
         worth = {member: sum(member.competence(*each).sum() for each in likely) for member in members}
-        useful = [member for member in members if worth[member] >= USEFUL * max(worth.values())]
-        return sorted(useful, key=lambda member: -(worth[member] + 1e-6) / member.operations**0.4)
+        useful = [member for member in members if 0 < worth[member] >= USEFUL * max(worth.values())]
+        return sorted(useful, key=lambda member: -worth[member] / member.operations**0.4)
+
+
+def essential(members: Sequence[Member]) -> set[Member]:
+    """For each class, the quickest that knows it. It sees every image, or its objects would be taught as background."""
+    kinds = {kind for member in members for kind in member.classes if kind >= 0}
+    return {min((each for each in members if kind in each.classes), key=lambda each: each.operations) for kind in kinds}
+
+
+def looks_for(first: Member, allowance: float) -> int:
+    """How many images a teacher can see at its own size."""
+    return max(FEWEST_LOOKS, int(allowance * (1 - TRIAL_SHARE) / first.operations))
 
 
 def doubt(boxes: Boxes) -> float:
