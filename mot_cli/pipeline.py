@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 class Pipeline:
-    """Pictures in; detections, tracks and events out. It gives what `mot track` gives for the same pixels.
+    """Pictures in; detections, tracks and events out. It gives what `mot track` gives for a stream of them.
 
         pipeline = mot_cli.Pipeline(model="door.mot", fps=25, zones={"door": [[0.2, 0.6], [0.8, 0.6]]})
         for image in frames:
@@ -54,6 +54,7 @@ class Pipeline:
         classes: str | Sequence[str] | None = None,
         fps: float | None = None,
         tracker: str | None = None,
+        appearance: Place | None = None,
         binder: str | None = None,
         camera_motion: Place | None = None,
         zones: ZonesGiven = None,
@@ -81,8 +82,10 @@ class Pipeline:
         rows, picture = (Path(path) if path else None for path in (output, video))
         writes = self._request if counts or events or heatmap else None
         self._outputs = Outputs(rows, picture, blur or bool(record.get("blur")), writes)
-        check_outputs(self._outputs.files, [model, *record.get("inputs", ())])
-        chosen = TrackerChoice.of(tracker, options, record, context, camera_motion, offline=False)
+        check_outputs(self._outputs.files, [model, appearance, *record.get("inputs", ())])
+        chosen = TrackerChoice.of(
+            tracker, options, record, context, camera_motion, offline=False, appearance=appearance
+        )
         with context.cache.in_use():
             bound = BinderChoice.of(binder, record, context)
             self._choice = LiveChoice.of(model, classes, settings, chosen, bound, record, context)
@@ -92,6 +95,7 @@ class Pipeline:
         self._sinks: Sinks | None = None
         self._last: Picture | None = None
         self._utc_at_zero: float | None = None
+        self._settled: list[Event] = []
         self._closed = False
 
     def update(self, image: Image, *, timestamp: float | None = None) -> runtime.Result:
@@ -104,6 +108,7 @@ class Pipeline:
         self._loop = self._loop or self._start(frame)
         (result,) = self._loop.step(frame)
         self._last = frame
+        result.events, self._settled = self._settled + result.events, []
         if self._sinks:
             self._sinks.write(result, lent=True)
         return result
@@ -112,6 +117,7 @@ class Pipeline:
     def counts(self) -> "Counts":
         """The totals if the pictures ended now, by zone and class, as a record's `counts`."""
         counter = self._loop and self._loop.counter
+        self._settled += self._loop.settle() if self._loop else []
         return counter.counts if counter else {zone: {} for zone in (self._request.zones if self._request else ())}
 
     def close(self) -> "list[Event]":
@@ -120,7 +126,7 @@ class Pipeline:
         if closed or not (loop and self._sinks):
             return []
         with closing(self._sinks):
-            return loop.counter.finish() if loop.counter else []
+            return self._settled + loop.settle() + loop.counter.finish() if loop.counter else []
 
     def __enter__(self) -> "Pipeline":
         return self

@@ -20,7 +20,7 @@ from ..core.records import Json
 from ..core.version import __version__
 from ..core.zones import FEET, Zones
 from ..engines.openvino_ir import holds_ir
-from ..runtime.bundle import CERTIFICATE, EXPECTED
+from ..runtime.bundle import CERTIFICATE, EMBEDDER, EXPECTED
 from ..runtime.target import BUNDLED_MODEL, MANIFEST, Build, Built, Target
 from . import library
 from .expected import store_expected
@@ -45,6 +45,8 @@ class Contents:
     """Whether every picture that `run` makes hides heads and faces."""
     certificate: Path | None = None
     point: str = FEET
+    appearance: bool | Path = True
+    """Whether people are told apart by their looks, or the user's embedder for that."""
 
 
 def assemble(contents: Contents, target: Target, folder: Path) -> Built:
@@ -58,6 +60,8 @@ def assemble(contents: Contents, target: Target, folder: Path) -> Built:
     (folder / BUNDLED_MODEL).write_bytes(model.to_bytes())
     if contents.certificate:
         (folder / CERTIFICATE).write_text(certificates_in(contents.certificate))
+    if isinstance(contents.appearance, Path):
+        (folder / EMBEDDER).write_bytes(contents.appearance.read_bytes())
     library.copy_code(classes.values(), folder)
     needs = [*built.requirements, *(need for each in classes.values() for need in each.bundle_requirements)]
     if model.original and any(map(holds_ir, model.original.graphs.values())):
@@ -70,6 +74,7 @@ def assemble(contents: Contents, target: Target, folder: Path) -> Built:
     manifest |= {"classes": contents.classes, "offline": contents.offline, "blur": contents.blur}
     manifest |= {name: getattr(contents.settings, name) for name in SHIPPED}
     manifest |= {"zones": contents.zones, "camera": contents.camera, "point": contents.point}
+    manifest |= {"appearance": bool(contents.appearance)}
     manifest |= {"precision": built.precision or model.precision, "max_error": built.max_error}
     manifest |= {"facts": built.facts, "lineage": model.lineage}
 

@@ -17,6 +17,7 @@ from . import piping, shared
 @shared.detection_options(SHIPPED)
 @shared.run_options("blur", "certificate")
 @click.option("--source", help="Footage for the input's aspect and for selftest. [default: what was tracked]")
+@shared.appearance_option
 @click.option("--binder", metavar="NAME", help="The binder to ship, or none. [default: the pipe's]")
 @click.option("--tracker", metavar="NAME", help="The tracker to ship. [default: the pipe's]")
 @shared.stdin_option

@@ -12,6 +12,7 @@ from . import shared
 @click.option("--port", type=int, metavar="N", help=f"The port of the page and the API. [default: {PORT}]")
 @click.option("--host", metavar="ADDRESS", help=f"{HOST_HELP} [default: {HOST}]")
 @shared.model_option
+@shared.appearance_option
 @shared.detection_options()
 @shared.with_context
 def command(context: Context, **flags: Any) -> None:

@@ -25,6 +25,9 @@ model_option = click.option(
     metavar="MODEL",
     help="A file that mot import takes, a .mot file, a bundle, a tag or a digest. [default: starter]",
 )
+appearance_option = click.option(
+    "--appearance", metavar="auto|none|MODEL", help="What tells people apart by their looks. [default: auto]"
+)
 classes_option = click.option("--classes", metavar="A,B", help="Keep these classes. [default: person, head and face]")
 corrupt_option = click.option(
     "--corrupt",

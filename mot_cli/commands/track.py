@@ -16,9 +16,10 @@ from . import piping, shared
 @shared.classes_option
 @shared.run_options("frames", "fps")
 @click.option("--tracker", metavar="NAME", help=f"Its options become flags too. [default: {DEFAULT_TRACKER}]")
+@shared.appearance_option
 @click.option("--binder", metavar="NAME", help=f"Also do what mot bind does, by {DEFAULT_BINDER} or another; or none.")
 @click.option("--camera-motion", metavar="frames|gmc|FILE", help="Follow the camera, by the frames or a gmc.txt.")
-@click.option("--offline/--online", default=None, help="Fill gaps and link fragments afterwards. [default: online]")
+@click.option("--offline/--online", default=None, help="Settle ids and fill gaps afterwards. [default: online]")
 @shared.detection_options()
 @shared.corrupt_option
 @shared.run_options("certificate", "output", "video", "blur", "counts", "events", "heatmap", "zones", "every")

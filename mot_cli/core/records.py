@@ -86,6 +86,7 @@ class Record(TrackingKeywords, total=False):
     tracker: str  # a plugin's name, as `binder` and `target` are
     binder: str
     offline: bool  # gaps were filled and fragments linked afterwards
+    appearance: str  # `none` or an embedder's file, where it is not `auto`
     motion: str  # the file of camera motion that was read
     blur: bool  # faces are hidden in all that later stages draw
 

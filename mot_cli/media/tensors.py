@@ -48,13 +48,13 @@ class Feeder:
         self.tensor = to_tensor(np.full((steps.height, steps.width, 3), steps.padding, np.uint8), steps)
         self._down = np.array([_taps(array.shape[0], at.height) for array in planes.arrays])
         self._across = np.array([_taps(array.shape[1], at.width) for array in planes.arrays])
-        matrix = _colour_matrix(planes.luma, planes.full_range, steps.channels)
+        matrix = colour_matrix(planes.luma, planes.full_range, steps.channels)
         self._colours = np.column_stack([matrix, steps.mean, 1 / np.array(steps.std)]).astype(np.float32, "C")
         blended = np.zeros(max(array.shape[1] for array in planes.arrays) + 1, np.uint16)
         self._scratch = blended, np.empty(at.width, np.uint32), np.empty((3, at.width), np.float32)
 
 
-def _colour_matrix(luma: tuple[float, float], full_range: bool, channels: str) -> NDArray[np.float32]:
+def colour_matrix(luma: tuple[float, float], full_range: bool, channels: str) -> NDArray[np.float32]:
     """For each output channel, the factors of Y, Cb and Cr, and a constant (ITU-R BT.601 and BT.709)."""
     red, blue = luma
     green = 1 - red - blue

@@ -21,8 +21,10 @@ from ..core.model import Model
 from ..engines.selection import REFERENCE, fastest_engines
 from ..media.sources import Source
 from ..tracking.binder import Binder
+from ..tracking.identity import Identity
 from ..tracking.tracker import Tracker
 from .detection import FrameDetector
+from .identities import Identities
 from .pipeline import Pipeline, detection_by
 from .schedule import Schedule
 from .target import BUNDLED_MODEL, HOST_PYTHON, MANIFEST, Target
@@ -30,7 +32,7 @@ from .target import BUNDLED_MODEL, HOST_PYTHON, MANIFEST, Target
 if TYPE_CHECKING:
     from ..core.records import Json
 
-EXPECTED, CERTIFICATE = "test/expected.npz", "certificate.pem"
+EXPECTED, CERTIFICATE, EMBEDDER = "test/expected.npz", "certificate.pem", "appearance.onnx"
 
 
 class Bundle:
@@ -91,9 +93,12 @@ class Bundle:
         if settings not in self._opened:
             self._opened[settings] = self._detectors(settings, min(tracker.min_score, KEPT_SCORE))
         detector, original = self._opened[settings]
-        detection = detection_by(detector, original, fps, recording, paced=not recording, pixels=tracker.needs_pixels)
+        identity = self.identity()
+        pixels = bool(tracker.needs_pixels or identity)
+        detection = detection_by(detector, original, fps, recording, paced=not recording, pixels=pixels)
+        binder, identities = self.binder(classes, fps), identity and Identities(identity, live=not recording)
         return Pipeline(
-            detection, classes, fps, tracker, self.binder(classes, fps), schedule=Schedule.of(detector, fps)
+            detection, classes, fps, tracker, binder, schedule=Schedule.of(detector, fps), identity=identities
         )
 
     def _detectors(self, settings: DetectionSettings, lowest: float) -> tuple[FrameDetector, FrameDetector | None]:
@@ -115,6 +120,13 @@ class Bundle:
 
     def tracker(self, fps: float) -> Tracker:
         return self._make("tracker", fps)
+
+    def identity(self) -> Identity | None:
+        """None if it was deployed without appearance. The embedder runs on the processor, whatever the target."""
+        if not self.manifest["appearance"]:
+            return None
+        model = self.folder / EMBEDDER if EMBEDDER in self.manifest["files"] else None
+        return Identity(self.manifest["classes"], model, self.manifest["offline"])
 
     def binder(self, classes: Sequence[str], fps: float) -> Binder | None:
         """None if the bundle has none."""

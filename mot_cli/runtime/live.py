@@ -11,6 +11,7 @@ from ..core.spans import WHOLE, Span
 from ..core.terminal import say
 from ..core.threads import MAX_WORKERS
 from ..media.stream import Stream
+from ..tracking.identity import WAIT_SECONDS
 from .outputs import Outputs
 from .pipeline import TIMED_FRAMES, Pipeline
 from .sinks import Sinks
@@ -49,6 +50,8 @@ def follow(stream: Stream, pipeline: Pipeline, outputs: Outputs, span: Span = WH
         return bool(stops)
 
     def idle() -> None:
+        if time.monotonic() - latest > WAIT_SECONDS:
+            pipeline.settle()
         if pipeline.counter:
             pipeline.counter.wait(time.monotonic() - latest)
 
@@ -70,6 +73,7 @@ def follow(stream: Stream, pipeline: Pipeline, outputs: Outputs, span: Span = WH
                 sinks.check_wanted()
         finally:
             stream.stop()
+            pipeline.settle()
             if pipeline.counter:
                 pipeline.counter.finish()
         outcome.seconds = round(time.monotonic() - start, 2)

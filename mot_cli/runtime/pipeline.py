@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ..media.sources import Source
     from ..tracking.binder import Binder
     from ..tracking.tracker import Tracker
+    from .identities import Identities
 
 TIMED_FRAMES, RATE_SLACK = 16, 1.15
 _NO_BOXES, _NO_ROWS = np.empty((0, BOX_COLUMNS)), np.empty((0, FRAME))
@@ -95,16 +96,6 @@ class Detection(Protocol):
         """Whether a compressed model has agreed with its original."""
 
 
-class Identity(Protocol):
-    """The part of a pipeline that may change the tracker's ids. It sees the pictures of detected frames."""
-
-    def update(self, result: Result) -> list[Result]:
-        """Called for each frame in turn. Returns the results that are now final, in order."""
-
-    def finish(self) -> list[Result]:
-        """The results that are still held back."""
-
-
 class Unguarded:
     """Boxes that nothing needs to check."""
 
@@ -135,7 +126,7 @@ def detection_by(
 ) -> Detection:
     """A detector, guarded if it has an original. Of a `recording`, a doubtful stretch is done again.
 
-    `paced` is for a camera, which does not wait. `pixels` says that the tracker needs the frames' pictures.
+    `paced` is for a camera, which does not wait. `pixels` says that the tracker or identity needs the frames' pictures.
     `basis` is that of the frame before, when a run goes on from an earlier one.
     """
     if original is None:
@@ -175,7 +166,7 @@ class Pipeline:
         motion: Mapping[int, ArrayLike] | None = None,
         rounds: bool = True,
         schedule: Schedule | None = None,
-        identity: Identity | None = None,
+        identity: "Identities | None" = None,
     ) -> None:
         self.detection, self.classes, self.fps = detection, tuple(classes), fps
         self.tracker, self.binder, self.counter, self.motion = tracker, binder, counter, motion or {}
@@ -202,6 +193,8 @@ class Pipeline:
         self.detection.detect(first)
         if self.tracker:
             self.tracker.update([], timestamp=-1 / self.fps)
+        if self.identity:
+            self.identity.identity.warm_up()
         if zones is not None:
             from ..counting.counter import Counter
 
@@ -229,10 +222,16 @@ class Pipeline:
     def finish(self) -> list[Result]:
         """The results that are still held back."""
         done = self._release(self.detection.finish())
-        for result in self.identity.finish() if self.identity else ():
+        self.settle()
+        for result in self.identity.rest() if self.identity else ():
             done += self._complete(result)
         last, self._between = self._between, []
         return done + [self._predicted(result) for result in last]
+
+    def settle(self) -> "list[Event]":
+        """Count the frames of a live source that are waiting for their ids to become sure."""
+        waiting = self.identity.rest() if self.identity and self.identity.live else []
+        return [] if self.binder else self._events(waiting)
 
     def run(
         self, frames: Iterable[Frame], after: Frame | None = None, last: int | None = None
@@ -340,7 +339,7 @@ class Pipeline:
             result.tracks = rounded_tracks(rows) if self.rounds else rows
         if self.identity is None:
             return self._complete(result)
-        return [done for each in self.identity.update(result) for done in self._complete(each)]
+        return [done for each in self.identity.update(result, frame.seconds(self.fps)) for done in self._complete(each)]
 
     def _complete(self, result: Result) -> list[Result]:
         """Bind, fill in and count."""
@@ -360,7 +359,7 @@ class Pipeline:
             for each, rows in zip(done, filled, strict=True):
                 each.tracks = rows
         done.append(result)
-        return [self._counted(each) for each in done] if self.counter else done
+        return [self._counted(each) for each in done]
 
     def _predicted(self, result: Result) -> Result:
         if self.filler:
@@ -368,11 +367,22 @@ class Pipeline:
         return self._counted(result)
 
     def _counted(self, result: Result) -> Result:
+        due = [result]
+        if self.identity and self.identity.live:
+            sure = self.identity.sure(result.frame.seconds(self.fps))
+            due = due if self.binder else sure  # a binder's ids are its own, and stay as they were given out
         if self.counter:
-            frame, rows, boxes = result.frame, result.tracks, result.detections
-            offset, detected = frame.seconds(self.fps), not result.skipped
-            result.events = self.counter.update(rows, boxes, frame.size, offset, frame.utc, result.basis, detected)
+            result.events = self._events(due)
         return result
+
+    def _events(self, results: Iterable[Result]) -> "list[Event]":
+        events: list[Event] = []
+        if self.counter:
+            for result in results:
+                frame, rows, boxes = result.frame, result.tracks, result.detections
+                offset, detected = frame.seconds(self.fps), not result.skipped
+                events += self.counter.update(rows, boxes, frame.size, offset, frame.utc, result.basis, detected)
+        return events
 
     def _learn_rate(self, time: float, after: int) -> None:
         """Else the waits between a slow source's frames would pass for outages. The median leaves real ones out."""

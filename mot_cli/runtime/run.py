@@ -138,7 +138,8 @@ def _recorded(bundle: Bundle, location: Location, fps: float | None, span: Span,
             from ..tracking.offline import refine
             from ..tracking.replay import rebind
 
-            tracks = refine(Table.joined(stored("tracks"))).rounded()
+            tracks = Table.joined(stored("tracks"))
+            tracks = refine(pipeline.identity.identity.resolved(tracks) if pipeline.identity else tracks).rounded()
             tracks = rebind(binder, tracks, Table.joined(stored("detections"))) if binder else tracks
             (tracks,) = filled([tracks])
             write_chunks([tracks], folder / "tracks")

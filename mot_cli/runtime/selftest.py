@@ -58,6 +58,7 @@ def selftest(bundle: Bundle, words: list[str]) -> None:
         "files": _files,
         "detector": _detector,
         "tracker": _tracker,
+        **({"appearance": _appearance} if bundle.manifest["appearance"] else {}),
         **({"binder": _binder} if "binder" in bundle.manifest else {}),
         bundle.manifest["target"]["name"]: _target,
         "latency": partial(_latency, found=latency),
@@ -180,6 +181,15 @@ def _tracker(bundle: Bundle) -> Iterator[str]:
     detections = _detections(bundle)
     tracks = replay(bundle.tracker(detections.fps or ASSUMED_FPS), detections)
     yield _same(tracks, _stored(bundle)["tracks"], "detections")
+
+
+def _appearance(bundle: Bundle) -> Iterator[str]:
+    identity, image = bundle.identity(), _stored(bundle)["images"][0]
+    assert identity
+    vectors = identity.embedder()(image, np.array([[0.0, 0.0, image.shape[1] / 2, image.shape[0]]]))
+    if not (np.isfinite(vectors).all() and vectors.any()):
+        raise MotError("the embedder's output is zero or not a number")
+    yield f"the embedder runs on the processor, and gives {vectors.shape[1]} values"
 
 
 def _binder(bundle: Bundle) -> Iterator[str]:

@@ -186,6 +186,7 @@ class Camera:
                 self._silent_after, self._failure = latest + max(SILENT_SECONDS, SILENT_FRAMES / pipeline.fps), ""
             pipeline.finish()
         finally:
+            pipeline.settle()
             counter.finish()
 
     def _take(self, results: Sequence[Result]) -> None:

@@ -19,6 +19,7 @@ from ..core.records import Record, advance
 from ..core.terminal import summarise, warn
 from ..core.zones import FEET, Zones
 from ..steps import models
+from ..steps.appearance import AppearanceChoice
 from ..steps.binder import BinderChoice
 from ..steps.clips import Clip, recorded_clip
 from ..steps.detector import DetectorChoice
@@ -32,7 +33,19 @@ from ..workspace.context import Context, carry
 if TYPE_CHECKING:
     pass
 
-ALIKE = ("model", "classes", "tracker", "binder", "options", "offline", "zones", "blur", "certificate", *SHIPPED)
+ALIKE = (
+    "model",
+    "classes",
+    "tracker",
+    "appearance",
+    "binder",
+    "options",
+    "offline",
+    "zones",
+    "blur",
+    "certificate",
+    *SHIPPED,
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,7 @@ class _Order:
     detector: DetectorChoice
     plugins: Mapping[str, tuple[str, Mapping[str, Value]]]
     """Each one's name and options, by kind."""
+    appearance: AppearanceChoice
     offline: bool
     blur: bool
     certificate: Path | None
@@ -56,6 +70,7 @@ class _Order:
         return {
             **self.detector.key,
             "plugins": {kind: fingerprint.plugin(kind, *chosen) for kind, chosen in self.plugins.items()},
+            "appearance": self.appearance.key,
             "offline": self.offline,
             "blur": self.blur,
             "certificate": self.certificate and digest_file(self.certificate),
@@ -75,6 +90,7 @@ def deploy(
     classes: str | Sequence[str] | None = None,
     source: Input | None = None,
     tracker: str | None = None,
+    appearance: Input | None = None,
     binder: str | None = None,
     blur: bool = False,
     certificate: Input | None = None,
@@ -105,6 +121,7 @@ def deploy(
             "target": (target, _target_values(target, given, record, context)),
             **({"binder": (binding.name, binding.options)} if binding else {}),
         },
+        appearance=AppearanceChoice.of(appearance, record, context),
         offline=bool(record.get("offline")),
         blur=blur or bool(record.get("blur")),
         certificate=context.setting("certificate", certificate, record),
@@ -122,7 +139,7 @@ def deploy(
     summarise("\n  ".join([f"deploy: {output} for {target}; check it with {check}", *result["notes"]]))
     if "motion" in record:
         warn("camera motion from a file belongs to one clip, and is not shipped; use --camera-motion frames for that")
-    tracking = {"tracker": tracker, "binder": binding and binding.name}
+    tracking = {"tracker": tracker, "appearance": order.appearance.field, "binder": binding and binding.name}
     if any(record.get(kind) != name for kind, name in tracking.items()):
         record = advance(record, tracks=None)
     options = carry(record, target, context.values("target", target, given, record))
@@ -163,6 +180,8 @@ def _build(order: _Order, record: Record, context: Context) -> Result:
     if order.blur:
         check_hides(order.detector.classes)
 
+    order.appearance.create(order.detector.classes)  # an embedder that does not run is refused here
+
     def learnt_from() -> list[Data]:
         labels = bool(context.setting("labels", None, record))
         return data_for(None, None, order.detector.classes, labels, record, context)[0] if record.get("data") else []
@@ -188,6 +207,7 @@ def _build(order: _Order, record: Record, context: Context) -> Result:
         order.camera or "",
         order.blur,
         order.certificate,
+        appearance=order.appearance.model or order.appearance.used,
         point=order.point,
     )
     with TemporaryDirectory() as folder:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..core.detection_settings import split_keywords
 from ..core.errors import MotError
-from ..core.files import PARTIAL, ModelInput, cache_home
+from ..core.files import PARTIAL, Input, ModelInput, cache_home
 from ..core.spans import ASSUMED_FPS
 from ..core.version import __version__
 from ..service.settings import HOST, PORT, CameraSettings, Settings
@@ -27,6 +27,7 @@ def serve(
     host: str = HOST,
     port: int = PORT,
     model: ModelInput | None = None,
+    appearance: Input | None = None,
     context: Context | None = None,
     **given: object,
 ) -> None:
@@ -48,7 +49,8 @@ def serve(
 
     def choice_for(camera: CameraSettings) -> LiveChoice:
         own = context.read_again(path if path.exists() else None, camera.name if camera.has_table else None)
-        tracker, binder = TrackerChoice.of(None, {}, None, own), BinderChoice.of(None, None, own)
+        tracker = TrackerChoice.of(None, {}, None, own, appearance=appearance)
+        binder = BinderChoice.of(None, None, own)
         choice = LiveChoice.of(model, None, settings, tracker, binder, {}, own)
         choice.tracker.create(ASSUMED_FPS)  # so that a wrong name is a bad edit, and not a camera that fails
         if choice.detector.settings.engine:

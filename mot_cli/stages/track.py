@@ -40,6 +40,7 @@ def track(
     frames: Frames = None,
     fps: float | None = None,
     tracker: str | None = None,
+    appearance: Input | None = None,
     binder: str | None = None,
     camera_motion: Input | None = None,
     offline: bool | None = None,
@@ -60,6 +61,7 @@ def track(
 
     `detections` are `[CLASS=]FILE`s, used in a model's place. `camera_motion` is `frames`, `gmc` for the sequence's
     gmc.txt, or a file. `output` gets the tracks in the format that its extension names, and `video` a picture of them.
+    `appearance` is `auto`, `none` or an ONNX embedder: what keeps a person's id by their looks.
     `part_model` finds the heads or faces, where `model` finds only bodies. `binder` does what `bind` does afterwards.
     If no model is set, the starter runs; with `prefer_listed`, only where there is no det/det.txt.
     `corrupt`, such as `"noise=0.1"`, damages the frames before the model sees them.
@@ -79,7 +81,7 @@ def track(
     clip = None if sourceless or live else find_clip(source, frames, fps, record, context, corrupt)
     clip = clip and replace(clip, one_size=True)
     ours = "source" not in record or (clip is not None and same_source(clip.location, record["source"]))
-    chosen = TrackerChoice.of(tracker, options, record, context, camera_motion, offline, clip, ours)
+    chosen = TrackerChoice.of(tracker, options, record, context, camera_motion, offline, clip, ours, appearance)
     binding = BinderChoice.of(binder, record, context)
     scene = {"camera": context.config.camera, "zones": context.setting("zones")} if context.config.camera else {}
     scene["point"] = context.setting("point", None, record if ours else None)
@@ -104,7 +106,7 @@ def track(
 
     check_table_output(output, clip, video, counts, events, heatmap)
     check_one_on_stdout(rows, counting)
-    check_outputs([output], [chosen.motion])
+    check_outputs([output], [chosen.motion, chosen.appearance.model])
     check_video(video, clip)
     detected, clip = find_boxes(asked, clip, ours, chosen, binding, record, context)
     result = chosen.tracks(detected.record, clip, context, detected.tracks)

@@ -13,7 +13,7 @@ from ..workspace.context import Context
 from .clips import Clip
 from .detector import DetectorChoice
 from .first_run import compiling_aside
-from .tracker import TrackerChoice
+from .tracker import TrackerChoice, resolved
 
 SHORT_FRAMES = 5000  # up to here, even the boxes that only average precision uses are kept: they take a few MB
 
@@ -115,10 +115,13 @@ def _run(
         say(f"{clip.location.name}: going on from frame {first}, where an earlier run stopped")
         tracker = None  # its state is gone, so it will run over the stored detections afterwards
     active = tracker.create(source.fps) if tracker else None
-    pixels = bool(active and active.needs_pixels)
+    identity = tracker.appearance.create(choice.classes, tracker.offline) if tracker else None
+    pixels = bool((active and active.needs_pixels) or identity)
     detection = detection_by(detector, original, source.fps, source, pixels=pixels, basis=basis)
     motion, schedule = tracker.motions() if tracker else None, Schedule.of(detector, source.fps)
-    pipeline = Pipeline(detection, choice.classes, source.fps, active, motion=motion, schedule=schedule)
+    pipeline = Pipeline(
+        detection, choice.classes, source.fps, active, motion=motion, schedule=schedule, identity=identity
+    )
 
     span, sizes, start = (first, clip.span[1]), {source.size}, time.perf_counter()
     beside = work.with_suffix(".tracks")
@@ -133,7 +136,7 @@ def _run(
 
         done = recorded.record(source, span, pipeline, found, tracked, each, before)
         pace, counts = sum(done) / (time.perf_counter() - start), (frames + done).tolist()
-        tracks = context.cache.adopt(tracked.path) if tracked else None
+        tracks = resolved(context.cache.adopt(tracked.path), identity, context) if tracked else None
 
     first, last = clip.span[0], clip.span[0] + sum(counts) - 1
     skipped += sum(done) - done[Basis.LOST] - schedule.looks

@@ -64,7 +64,8 @@ class LiveChoice:
         detection = detection_by(detector, original, fps, paced=paced)
         binder = self.binder.create(fps, classes) if self.binder else None
         tracker, schedule = self.tracker.create(fps), Schedule.of(detector, fps)
-        return Pipeline(detection, classes, fps, tracker, binder, motion=self.tracker.motions(), schedule=schedule)
+        motion, identity = self.tracker.motions(), self.tracker.appearance.create(classes, live=True)
+        return Pipeline(detection, classes, fps, tracker, binder, motion=motion, schedule=schedule, identity=identity)
 
 
 def check_live(given: Mapping[str, object]) -> None:

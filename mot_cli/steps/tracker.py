@@ -1,7 +1,7 @@
 """The tracker of a run: its settings, and its cached step."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,11 +16,12 @@ from ..core.terminal import progress
 from ..workspace import fingerprint
 from ..workspace.cache import Result
 from ..workspace.context import Context, carry
+from .appearance import AppearanceChoice
 from .box_files import rate_of
 from .clips import Clip
 
 if TYPE_CHECKING:
-    from ..core.table import Table
+    from ..runtime.identities import Identities
     from ..tracking.overlap import Floats
     from ..tracking.tracker import Tracker
 
@@ -34,6 +35,7 @@ class TrackerChoice:
     motion: Path | None = None
     """A file of the camera's motion."""
     offline: bool = False
+    appearance: AppearanceChoice = field(default_factory=AppearanceChoice)
 
     @classmethod
     def of(
@@ -46,6 +48,7 @@ class TrackerChoice:
         offline: bool | None = None,
         clip: Clip | None = None,
         ours: bool = False,
+        appearance: Place | None = None,
     ) -> "TrackerChoice":
         """`ours` is whether the record is of this source, and so whether its file of motion holds."""
         record = record or {}
@@ -56,7 +59,8 @@ class TrackerChoice:
             given = {**given, "camera_motion": True}
         motion = _motion_file(camera_motion or (record.get("motion") if ours else None), clip)
         options = context.values("tracker", name, given, record)
-        return cls(name, options, motion, bool(record.get("offline") if offline is None else offline))
+        offline = bool(record.get("offline") if offline is None else offline)
+        return cls(name, options, motion, offline, AppearanceChoice.of(appearance, record, context))
 
     @property
     def min_score(self) -> float:
@@ -67,7 +71,8 @@ class TrackerChoice:
     def note(self, record: Record) -> Record:
         """The record with this choice."""
         options, motion = carry(record, self.name, self.options), self.motion and str(self.motion.absolute())
-        return advance(record, tracker=self.name, offline=self.offline or None, options=options, motion=motion)
+        chosen = {"tracker": self.name, "offline": self.offline or None, "appearance": self.appearance.field}
+        return advance(record, **chosen, options=options, motion=motion)
 
     def create(self, fps: float) -> "Tracker":
         return registry.create_tracker(self.name, fps, **self.options)
@@ -86,8 +91,7 @@ class TrackerChoice:
             from ..tracking.between import filled
             from ..tracking.offline import refine
 
-            replayed = filled(self._replayed(record["detections"], clip, rounds, context), rounds)
-            tracks = alongside or context.put_chunks(replayed)
+            tracks = alongside or self._replayed(record["detections"], clip, rounds, context)
             if self.offline:
                 refined = refine(context.table(tracks))
                 tracks = context.put_chunks(filled([refined.rounded() if rounds else refined], rounds))
@@ -102,52 +106,44 @@ class TrackerChoice:
             "plugin": fingerprint.plugin("tracker", self.name, self.options),
             "motion": self.motion and context.cache.content([self.motion]),
             "offline": self.offline,
+            "appearance": self.appearance.key,
             "rounds": rounds,
         }
         return context.step("track", key, compute)
 
-    def _replayed(self, detections: str, clip: Clip | None, rounds: bool, context: Context) -> "Iterator[Table]":
+    def _replayed(self, detections: str, clip: Clip | None, rounds: bool, context: Context) -> str:
+        """The tracks of stored detections. Frames are decoded only if the tracker or identity looks at them."""
+        from ..runtime.pipeline import Pipeline
+        from ..runtime.stored import NO_DETECTION, tracks_of
+        from ..tracking.between import filled
         from ..tracking.replay import replay
 
-        tracker, motions, fps = None, self.motions(), 0.0
-        for chunk in context.chunks(detections):
-            fps = fps or rate_of(chunk)
-            tracker, chunk = tracker or self.create(fps), replace(chunk, fps=fps)
-            if not tracker.needs_pixels:
-                tracks = replay(tracker, chunk, motions)
-            elif clip and clip.digest:
-                tracks = _with_pixels(tracker, chunk, clip, motions)
-            else:
-                raise MotError(f"with these options {self.name} needs the frames: name a SOURCE with pictures")
-            yield tracks.rounded() if rounds else tracks
+        opening, motions = next(context.chunks(detections)), self.motions()
+        fps, pictured = rate_of(opening), clip if clip and clip.digest else None
+        chunks, tracker = (replace(chunk, fps=fps) for chunk in context.chunks(detections)), self.create(fps)
+        if not pictured and (tracker.needs_pixels or self.appearance.model):
+            who = f"with these options {self.name}" if tracker.needs_pixels else "an --appearance model"
+            raise MotError(f"{who} needs the frames: name a SOURCE with pictures")
+        embedded = next((chunk.embeddings for chunk in context.chunks(detections) if len(chunk.rows)), None) is not None
+        identity = self.appearance.create(opening.classes, self.offline) if pictured or embedded else None
+        looks = bool(identity and identity.identity.embedded and (self.appearance.model or not embedded))
+        if not (tracker.needs_pixels or looks or (identity and embedded)):
+            tracks = (replay(tracker, chunk, motions) for chunk in chunks)
+            return context.put_chunks(filled((each.rounded() if rounds else each for each in tracks), rounds))
+        source = pictured.open() if pictured and (tracker.needs_pixels or looks) else None
+        pipeline = Pipeline(
+            NO_DETECTION, opening.classes, fps, tracker, motion=motions, rounds=rounds, identity=identity
+        )
+        with progress("track", source.length(pictured.span) if source and pictured else None) as step:
+            digest = context.put_chunks(filled(tracks_of(chunks, source, pipeline, step), rounds))
+        return resolved(digest, identity, context)
 
 
-def _with_pixels(tracker: "Tracker", found: "Table", clip: Clip, motions: "Mapping[int, Floats]") -> "Table":
-    """The pipeline, with stored detections in the detector's place."""
-    import numpy as np
-
-    from ..core.table import Basis, stack
-    from ..media.frames import Frame, Missing
-    from ..runtime.pipeline import Pipeline, Unguarded
-
-    def frames() -> Iterator[Frame]:
-        seen = np.flatnonzero(found.bases() != Basis.LOST) + found.first
-        pictures = source.frames((int(seen[0]), int(seen[-1]))) if len(seen) else iter(())
-        for index, basis in enumerate(found.bases()):
-            time = None if found.timestamps is None else float(found.timestamps[index])
-            yield Missing(found.first + index, time, source.size) if basis == Basis.LOST else next(pictures)
-
-    source, rows = clip.open(), []
-    stored = Unguarded(lambda frame: found.as_detected(frame.number))
-    pipeline = Pipeline(stored, found.classes, source.fps, tracker, motion=motions, rounds=False)
-    skipped, pipeline.filler = found.skips(), None
-    with progress(clip.location.name, found.last - found.first + 1) as step:
-        for frame, skips in zip(frames(), skipped, strict=True):
-            results = pipeline.skip(frame) if skips else pipeline.take(stored.detect(frame))
-            rows += [(result.frame.number, result.tracks) for result in results]
-            step()
-    rows += [(result.frame.number, result.tracks) for result in pipeline.finish()]
-    return replace(found, rows=stack(rows), embeddings=None)
+def resolved(tracks: str, identity: "Identities | None", context: Context) -> str:
+    """Offline, identity says who is who only once the recording has ended."""
+    if identity and identity.identity.offline:
+        return context.put_chunks([identity.identity.resolved(context.table(tracks))])
+    return tracks
 
 
 def _motion_file(camera_motion: Place | None, clip: Clip | None) -> Path | None:

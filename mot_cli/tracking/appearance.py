@@ -1,15 +1,17 @@
 """Appearance vectors of boxes, from any ONNX embedder."""
 
-import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..core.arrays import ID, Image, Tensor
+from ..core.arrays import X1, X2, Y1, Y2, Image
 from ..core.errors import MotError, one_line
-from ..core.model import Preprocess
-from ..core.preprocess import to_tensor
 from .overlap import Floats
+
+if TYPE_CHECKING:
+    from ..media.frames import Frame
 
 SCALINGS = {
     "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
@@ -17,6 +19,8 @@ SCALINGS = {
     "0-255": ((0.0, 0.0, 0.0), (1.0, 1.0, 1.0)),
 }
 """Means and deviations of red, green and blue."""
+AS_CUT = "bgr"  # blue, green and red from 0 to 255, which the model that ships takes
+_BATCH_PIXELS = 256 * 128  # on one core, larger batches only spill out of the cache
 _USUAL_HEIGHT, _USUAL_WIDTH = 256, 128  # for a model that leaves them open
 
 
@@ -34,9 +38,12 @@ def with_templates(tracks: Floats, first: int, length: int) -> Floats:
 
 
 class Embedder:
-    """A model whose input is a batch of RGB crops, channels first or last, and whose first output is their vectors."""
+    """A model whose input is a batch of crops, channels first or last, and whose first output is their vectors.
 
-    def __init__(self, path: Path, scaling: str = "imagenet") -> None:
+    Without a `scaling`, it is tried with each. Several threads may call it at once.
+    """
+
+    def __init__(self, path: Path, scaling: str | None = "imagenet") -> None:
         from ..engines.selection import open_engine
 
         self.path = path
@@ -51,31 +58,53 @@ class Embedder:
             raise MotError(f"the embedder {path} must take (batch, 3, height, width), not {self.engine.shape}")
         self.channels_last = shape[1] != 3
         height, width = shape[1:3] if self.channels_last else shape[2:]
-        self.batch = shape[0] or 1  # on one core, larger batches only spill out of the cache
-        mean, std = SCALINGS[scaling]
-        self.steps = Preprocess(
-            width=width or _USUAL_WIDTH, height=height or _USUAL_HEIGHT, channels="rgb", mean=mean, std=std
-        )
+        self.size = width or _USUAL_WIDTH, height or _USUAL_HEIGHT
+        self.fixed_batch = shape[0]
+        self.batch = shape[0] or max(1, _BATCH_PIXELS // (self.size[0] * self.size[1]))
+        self.scaling = scaling or self._likeliest_scaling()
 
-    def __call__(self, frame: Image, boxes: Floats) -> Floats:
+    def __call__(self, frame: "Image | Frame", boxes: Floats) -> Floats:
         """One vector for each of one or more boxes; zeros for a box outside the frame."""
-        return np.vstack([self._batch(frame, boxes[at : at + self.batch]) for at in range(0, len(boxes), self.batch)])
+        from ..media.frames import Picture
+        from .crops import cut
 
-    def _batch(self, frame: Image, boxes: Floats) -> Floats:
-        import cv2
+        frame = Picture(0, None, frame) if isinstance(frame, np.ndarray) else frame
+        parts = [boxes[at : at + self.batch] for at in range(0, len(boxes), self.batch)]
+        vectors = np.concatenate([self._run(cut(frame, part, self.size), self.scaling) for part in parts])
+        width, height = frame.size
+        for at, box in enumerate(boxes.tolist()):
+            if not (box[X1] < width and box[Y1] < height and box[X2] > 0 and box[Y2] > 0):
+                vectors[at] = 0
+        return vectors
 
-        crops = np.zeros((self.batch, self.steps.height, self.steps.width, 3), np.uint8)
-        inside = np.zeros((len(boxes), 1), bool)
-        for index, (x1, y1, x2, y2) in enumerate(np.maximum(boxes[:, :ID], 0).tolist()):
-            crop = frame[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)]
-            if crop.size:
-                crops[index], inside[index] = cv2.resize(crop, (self.steps.width, self.steps.height)), True
-        return np.where(inside, self._run(to_tensor(crops, self.steps))[: len(boxes)], 0.0)
-
-    def _run(self, tensor: Tensor) -> Floats:
-        if self.channels_last:
-            tensor = np.ascontiguousarray(tensor.transpose(0, 2, 3, 1))
+    def _run(self, crops: NDArray[np.uint8], scaling: str) -> Floats:
+        count = len(crops)
+        if count < (self.fixed_batch or 0):
+            crops = np.resize(crops, (self.batch, *crops.shape[1:]))
+        pixels = crops if scaling == AS_CUT else (crops[..., ::-1] - np.float32(SCALINGS[scaling][0]))
+        if scaling != AS_CUT:
+            pixels /= np.float32(SCALINGS[scaling][1])
+        tensor = np.ascontiguousarray(pixels if self.channels_last else pixels.transpose(0, 3, 1, 2), np.float32)
         try:
-            return np.array(self.engine(tensor)[0], np.float64).reshape(self.batch, -1)
+            return np.array(self.engine(tensor)[0], np.float64).reshape(len(crops), -1)[:count]
         except Exception as error:  # the engine's own errors share no narrower base
             raise MotError(f"the embedder {self.path} failed on float32 crops: {one_line(error)}") from error
+
+    def _likeliest_scaling(self) -> str:
+        """That under which made-up figures, each drawn before two backgrounds, are best told apart."""
+        random, (width, height), figures = np.random.default_rng(0), self.size, 8
+        crops = np.empty((2, figures, height, width, 3), np.uint8)
+        crops[:] = random.integers(70, 190, (2, figures, 1, 1, 3))
+        crops[:, :, height // 30 : height // 7, width * 2 // 5 : width * 3 // 5] = 110, 130, 170
+        for top, bottom, side in ((height // 7, height // 2, width // 5), (height // 2, height, width // 4)):
+            crops[:, :, top:bottom, side : width - side] = random.integers(10, 230, (figures, 1, 1, 3))
+        crops = (crops + random.integers(0, 20, crops.shape)).astype(np.uint8).reshape(-1, height, width, 3)
+
+        def margin(scaling: str) -> float:
+            parts = [self._run(crops[at : at + self.batch], scaling) for at in range(0, len(crops), self.batch)]
+            first, second = np.split(unit_rows(np.concatenate(parts)), 2)
+            cosines = first @ second.T
+            return float(cosines.diagonal().mean() - cosines.mean())
+
+        margins = {scaling: margin(scaling) for scaling in SCALINGS}
+        return max(margins, key=lambda scaling: margins[scaling] * (1.2 if scaling == "imagenet" else 1))

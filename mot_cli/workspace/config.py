@@ -33,12 +33,13 @@ SETTINGS = {
         service.POINT,
         service.TIMEZONE,
         Option("tracker", str, (), None),
+        Option("appearance", str, (), None),
         Option("binder", str, (), None),
         Option("target", str, (), None),
         Option("seed", int, (), None, low=0, high=2**32 - 1),
     )
 }
-FILE_SETTINGS = {"model": Use.MODEL, "source": Use.INPUT} | {
+FILE_SETTINGS = {"model": Use.MODEL, "source": Use.INPUT, "appearance": Use.INPUT} | {
     name: Use.INPUT for name, setting in SETTINGS.items() if setting.kind is Path
 }
 """Those that name files, which no output may replace."""
@@ -130,7 +131,7 @@ def _settings(table: dict[str, object], path: Path) -> dict[str, Json]:
         settings["data"] = [path.parent / expanded(item) for item in settings["data"]]
     if "certificate" in settings:
         settings["certificate"] = path.parent / expanded(settings["certificate"])
-    for name in settings.keys() & {"model", "source"}:
+    for name in settings.keys() & {"model", "source", "appearance"}:
         beside = path.parent / expanded(settings[name])
         # A model may also be a tag or a digest, and a source an address or a camera's number.
         if is_live(settings[name]) and not os.path.lexists(beside):

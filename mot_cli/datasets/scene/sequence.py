@@ -14,8 +14,8 @@ IGNORED = {"person": 8, "head": 3}  # MOT17's class of distractors, and HT21's o
 FILES = {"person": "gt.txt", "head": "gt_head.txt"}
 
 
-def write_sequence(folder: Path, frames: int = FPS * SECONDS) -> None:
-    street = Street(SEED, SIZE, PEOPLE, SECONDS, TALLEST)
+def write_sequence(folder: Path, frames: int = FPS * SECONDS, street: Street | None = None) -> None:
+    street = street or Street(SEED, SIZE, PEOPLE, SECONDS, TALLEST)
     rows: dict[str, list[str]] = {part: [] for part in FILES}
     (folder / "gt").mkdir(parents=True)
     with av.open(str(folder / "video.mp4"), "w") as container, ThreadPoolExecutor(1) as aside:

@@ -1,0 +1,139 @@
+"""A track is cut into pieces wherever it may have gone over to someone else. Each piece shows one person."""
+
+import math
+from dataclasses import dataclass, field
+
+from ...core.arrays import X1, X2, Y1, Y2, TrackRows
+from ...core.compiled import kernel
+from ..overlap import Floats
+
+CROSSING, CLEAR = 0.3, 0.2  # the IoU with another box at which a crossing begins, and that at which it is over
+GAP_SECONDS = 0.3  # a track that goes undetected for longer, and for more than a frame, may come back on anyone
+LONGEST_SECONDS = 2.0
+# The log odds that a piece shows the person of the one before it on its track.
+BOND_IN_THE_OPEN, BOND_IN_A_CROSSING, BOND_OVER_A_GAP = 12.0, 4.0, 3.0
+EDGE, CUT_OFF = (
+    0.25,
+    1.5,
+)  # in box heights, how near to an edge is at it; and the least height of a whole box, in widths
+LEAST_AWAY_SECONDS, AWAY_SECONDS = 1.0, 60.0
+
+LEAST_VISIBLE, ABREAST = 0.5, 0.03  # the share of a box that a look needs; and in box heights, feet that are level
+FIRST_LOOKS, FIRST_LOOK_SECONDS, LOOK_SECONDS = 2.0, 0.3, 1.0
+
+Place = tuple[float, float, float]
+"""The middle of a box's top edge, and its height."""
+
+
+@dataclass(eq=False, slots=True)
+class Sightings:
+    """What is known of someone over a span of time."""
+
+    start: float = math.inf
+    end: float = -math.inf
+    first: Place = (0.0, 0.0, 1.0)
+    last: Place = (0.0, 0.0, 1.0)
+    away_before: float = math.inf
+    away_after: float = math.inf
+    """For how long they may be out of sight at each end, and still be known."""
+    track: float = -1.0
+    """The tracker's id, at the end."""
+    fresh: bool = False
+    """Whether it begins with its track or after a gap."""
+    loose: bool = True
+    """Whether it ends with its track or before a gap."""
+    looks: Floats | None = None
+    """The sum of their vectors, each times its weight."""
+    weight: float = 0.0
+
+
+@dataclass(eq=False, slots=True)
+class Person(Sightings):
+    """Sums up those of their pieces that are settled."""
+
+    name: int = 0
+    """The id that is shown, or 0 until it first is."""
+    seconds: float = 0.0
+    met: "set[Person]" = field(default_factory=set)
+    """Those with whom they have shared a frame."""
+    became: "Person | None" = None
+
+    def final(self) -> "Person":
+        person = self
+        while person.became:
+            person = person.became
+        return person
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Piece(Sightings):
+    person: Person
+    crossing: bool
+    before: "Piece | None" = None
+    bond: float = 0.0
+    """The log odds that `before` shows the same person."""
+    looked: float = -math.inf
+    shown: bool = False
+    """Whether a row of it has gone out."""
+    settled: bool = False
+    """Whether it has been added to its person for good."""
+
+    def final(self) -> Person:
+        return self.person.final()
+
+    def follower(self, time: float, overlap: float, missed: bool) -> "Piece | None":
+        """The new piece that a further box of this track begins, if it does not belong to this one."""
+        crossing = overlap > (CLEAR if self.crossing else CROSSING)
+        gap = missed and time - self.end > GAP_SECONDS
+        if not (gap or self.settled or crossing != self.crossing or time - self.start > LONGEST_SECONDS):
+            return None
+        bond = BOND_OVER_A_GAP if gap else BOND_IN_A_CROSSING if crossing or self.crossing else BOND_IN_THE_OPEN
+        person = self.final()
+        self.loose, self.away_after = gap, math.inf  # they have not left
+        if person.end == self.end:
+            person.away_after = math.inf
+        return Piece(time, fresh=gap, track=self.track, person=person, crossing=crossing, before=self, bond=bond)
+
+    def extend(self, row: list[float], time: float, size: tuple[int, int]) -> None:
+        """Add a detected box."""
+        height = max(row[Y2] - row[Y1], 1e-6)
+        self.end, self.last, self.away_after = time, ((row[X1] + row[X2]) / 2, row[Y1], height), _away(row, size)
+        if time == self.start:
+            self.first, self.away_before = self.last, math.inf if self.before else self.away_after
+
+    def wants_look(self, time: float) -> bool:
+        """A piece that may show someone else gets a few looks soon, and after that one now and then."""
+        urgent = self.bond < BOND_IN_THE_OPEN and self.weight < FIRST_LOOKS
+        return time - self.looked >= (FIRST_LOOK_SECONDS if urgent else LOOK_SECONDS)
+
+    def add_look(self, vector: Floats, weight: float) -> None:
+        self.looks = weight * vector if self.looks is None else self.looks + weight * vector
+        self.weight += weight
+
+
+def _away(row: list[float], size: tuple[int, int]) -> float:
+    """For how long someone who vanishes here is waited for.
+
+    A picture that is a few people wide shows a part of a place, and a step takes someone out of it. Whoever walks out
+    of a wide one has left the place.
+    """
+    width, height = row[X2] - row[X1], row[Y2] - row[Y1]
+    sideways = min(row[X1], size[0] - row[X2]) < EDGE * height
+    upright = height < CUT_OFF * width and min(row[Y1], size[1] - row[Y2]) < EDGE * height
+    return LEAST_AWAY_SECONDS + AWAY_SECONDS * (height / size[0]) ** 2 if sideways or upright else math.inf
+
+
+@kernel(_nrt=False)
+def crowding(rows: TrackRows, found: Floats) -> None:
+    """Writes each box's greatest IoU with another, and the share of it that no nearer box covers."""
+    for a in range(len(rows)):
+        height = rows[a, Y2] - rows[a, Y1]
+        area, overlap, covered = (rows[a, X2] - rows[a, X1]) * height, 0.0, 0.0
+        for b in range(len(rows)):
+            across = min(rows[a, X2], rows[b, X2]) - max(rows[a, X1], rows[b, X1])
+            down = min(rows[a, Y2], rows[b, Y2]) - max(rows[a, Y1], rows[b, Y1])
+            if a != b and across > 0 and down > 0:
+                shared, other = across * down, (rows[b, X2] - rows[b, X1]) * (rows[b, Y2] - rows[b, Y1])
+                overlap = max(overlap, shared / (area + other - shared))
+                covered += shared * (rows[b, Y2] > rows[a, Y2] - ABREAST * height)  # nearer feet are lower
+        found[a, 0], found[a, 1] = overlap, 1 - covered / area
