@@ -3,6 +3,9 @@
 One scale serves all channels of a tensor, and in a small depthwise net their ranges differ a hundredfold. So each
 channel gets a gain. The layer that makes the channel applies it, and those that read the channel undo it. An
 activation such as SiLU does either with a multiplication, which becomes part of its table.
+
+Squeeze and excitation weakens some channels a hundredfold more than others, so no one gain suits a channel both before
+and after it. There the gate's activation takes the ratio of the two gains.
 """
 
 from collections.abc import Mapping
@@ -41,6 +44,8 @@ class _Channels:
     ties: list[list[int]] = field(default_factory=list)
     count: int = 1
     activations: list[Step] = field(default_factory=list)
+    gates: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By gate, the map that it multiplies and their product."""
 
     def fresh(self, size: int) -> Labels:
         self.count += size
@@ -57,7 +62,9 @@ def equalize(layout: Layout, seen: Mapping[str, Seen]) -> bytes:
         for name in (*step.inputs, *step.outputs):
             if np.log2(gains[name]).mean() < WORTH_BITS:
                 channels.fix(channels.labels[name])
-    return _apply(layout, channels, _gains(layout, seen, channels))
+    gains = _gains(layout, seen, channels)
+    gains |= {gate: gains[product] / gains[signal] for gate, (signal, product) in channels.gates.items()}
+    return _apply(layout, channels, gains)
 
 
 def _is_convolution(layout: Layout, step: Step) -> bool:
@@ -68,6 +75,10 @@ def _is_convolution(layout: Layout, step: Step) -> bool:
 
 def _is_map(layout: Layout, name: str) -> bool:
     return len(layout.shape(name)) == 4 and layout.shape(name)[0] == 1
+
+
+def _is_pooled(layout: Layout, name: str) -> bool:
+    return layout.shape(name)[2:] == (1, 1) and name not in layout.outputs
 
 
 def _trace(layout: Layout) -> _Channels:
@@ -99,6 +110,10 @@ def _trace(layout: Layout) -> _Channels:
                 gate, signal = sorted(step.inputs, key=lambda name: np.prod(layout.shape(name)))
                 channels.fix(marks[gate].astype(np.int64))
                 result = maps[step.inputs.index(signal)]
+                activated = any(each.outputs == (gate,) for each in channels.activations)
+                if activated and _is_pooled(layout, gate) and len(layout.consumers[gate]) == 1:
+                    channels.gates[gate] = signal, step.outputs[0]
+                    result = channels.fresh(shape[1])
         if result is None:
             for name in step.inputs:
                 channels.fix(marks[name].astype(np.int64))
@@ -128,12 +143,20 @@ def _gains(layout: Layout, seen: Mapping[str, Seen], channels: _Channels) -> dic
     for members in connected(range(channels.count), channels.ties):
         root[members] = min(members)
     share, power = np.zeros(channels.count), np.full(channels.count, FREE)
+    # The means that a gate is computed from share their map's labels, and must not hold its gains back.
+    signals = {signal for signal, _ in channels.gates.values() if not _is_pooled(layout, signal)}
+    means = {
+        step.outputs[0]
+        for step in layout.steps
+        if step.nodes[0].op_type == "GlobalAveragePool" and step.inputs[0] in signals
+    }
+    maps = channels.labels.keys() - means
     for group in layout.groups:
         reach = max(seen[name].reach.max() for name in group)
-        for name in filter(channels.labels.__contains__, group):
+        for name in filter(maps.__contains__, group):
             np.maximum.at(share, root[channels.labels[name]], seen[name].reach / reach if reach else 1)
     for layer in layout.layers.values():
-        if layer.source in channels.labels and layer.weights.shape[1] > 1:
+        if layer.source in maps and layer.weights.shape[1] > 1:
             power[root[channels.labels[layer.source]]] = SHARED
     share[FIXED] = 1
     gain = ((1 + FLOOR) / (share + FLOOR)) ** power

@@ -11,8 +11,6 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from mot_cli.api import Countdown, Job, Model, Verdict
 from mot_cli.api.pruning import Robustness, UnderConditions
 
@@ -80,15 +78,13 @@ class Pruner:
 
     def cost(self, widths: Sequence[int]) -> float:
         """For a frame."""
-        calls = self.job.calls
-        costs = (part.cost(own) * (calls[part.name].per_frame if calls else 1) for part, own in self._shares(widths))
-        return float(np.sum(list(costs)))
+        return sum(float(part.cost(own)) * self._calls(part) for part, own in self._shares(widths))
 
     def work(self, steps: float, plan: Plan | None = None) -> float:
         """Of so many training steps, by default of the whole model. `--effort` makes steps count for more or less."""
-        return steps * (
-            STEP_SECONDS * len(self.parts) + SECONDS_PER_COST * self.cost(plan.widths if plan else self.sizes)
-        )
+        shares = self._shares(plan.widths if plan else self.sizes)
+        costs = (float(part.training_cost(own)) * self._calls(part) for part, own in shares)
+        return steps * sum(STEP_SECONDS + SECONDS_PER_COST * cost for cost in costs)
 
     def cut(self, plan: Plan) -> Model:
         """Not yet repaired, but as fast as it will be."""
@@ -129,6 +125,9 @@ class Pruner:
         """Only the default recovery of a single graph teaches other light, so only it is held to that."""
         job = replace(self.job, data=self.job.by_committee or self.job.data)
         return UnderConditions(job) if self.options.recovery == "auto" and not job.calls else None
+
+    def _calls(self, part: Part) -> float:
+        return self.job.calls[part.name].per_frame if self.job.calls else 1
 
     def _shares(self, widths: Sequence[int]) -> Iterator[tuple[Part, Sequence[int]]]:
         ends = accumulate((len(part.sizes) for part in self.parts), initial=0)

@@ -64,11 +64,16 @@ class Part:
     @cached_property
     def widths(self) -> strategies.Strategy:
         if self.options.strategy == "sensitivity":
-            return strategies.sensitivity(self.channels, self.survey.rankings())
+            return strategies.sensitivity(self.channels, self.survey.rankings(), self.job.accelerator)
         return {"uniform": strategies.uniform, "layerwise": strategies.layerwise}[self.options.strategy](self.channels)
 
     @cached_property
     def cost(self) -> Cost:
+        """Where the model is to run."""
+        return Cost(self.channels, self.job.accelerator)
+
+    @cached_property
+    def training_cost(self) -> Cost:
         return Cost(self.channels)
 
     def cut(self, widths: Sequence[int], rewrites: Sequence[str]) -> bytes:
