@@ -106,6 +106,7 @@ def mot() -> None:
 def main() -> None:
     # By default torch's threads spin so long for each other that training crawls when a core is shared.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # so do NumPy's, which gain nothing on matrices as small as ours
     for side in ("WIDTH", "HEIGHT"):  # an image past the limit is then refused by its header, before it is decoded
         os.environ.setdefault(f"OPENCV_IO_MAX_IMAGE_{side}", "16384")
     # Imports make many objects and free few, so collecting as often as usual, and at exit, only costs time.

@@ -80,6 +80,20 @@ def test_weak_channels_survive_beside_a_strong_one(activation):
     assert error(outputs(result.model(), result.tensors), outputs(job.model, result.tensors)) < 0.05
 
 
+def test_channels_survive_on_both_sides_of_a_gate_that_evens_them_out():
+    build = Builder(0)
+    sizes = np.array([30, *[0.3] * 7], np.float32)
+    x = build.add("Relu", build.add("Conv", "image", build.values(8, 3, 1, 1) * sizes[:, None, None, None]))
+    logits = np.array([-5, *[1] * 7], np.float32)
+    means = build.add("Conv", build.add("GlobalAveragePool", x), build.values(8, 8, 1, 1) / 1000, logits)
+    gated = build.add("Mul", x, build.add("Sigmoid", means))
+    job = job_for(build.finish(build.add("Conv", gated, build.values(8, 1, 3, 3), group=8)))
+    result = ptq(job, correction="none")
+    wanted = outputs(job.model, result.tensors)
+    np.testing.assert_allclose(outputs(result.source, result.tensors), wanted, atol=1e-4)
+    assert error(outputs(result.model(), result.tensors), wanted) < 0.05
+
+
 def test_each_correction_lowers_the_error():
     build = Builder(3)
     x = build.add("Add", build.conv("image", 16), np.float32(20)[None])  # a mean that rounded weights get wrong
