@@ -9,7 +9,7 @@ from mot_cli.api import MAIN, Compressor, Job, Model, MotError, Outcome, hookimp
 
 @dataclass(frozen=True)
 class PruneOptions:
-    speedup: float | None = option(None, "be this many times faster on one core here, or on --target", low=1.01, high=100)
+    speedup: float | None = option(None, "be this many times faster on one core or the target", low=1.01, high=100)
     ratio: float | None = option(None, "remove this share of the channels, whatever the loss", low=0, high=0.99)
     ratios: Path | None = option(None, 'a TOML file of "layer" = ratio lines, in place of --ratio')  # noqa: RUF009
     criterion: Literal["activation", "l1", "l2", "fpgm"] = option("activation", "which of a layer's channels go first")
