@@ -16,7 +16,8 @@ SHORT_PIXELS, LONG_PIXELS, MAX_SQUEEZE = 18, 32, 1.5
 SCALES = (1.3, 1.15, 1.0, 0.85, 0.7, 0.55, 0.4)
 SHARES = (0.7, 0.55, 0.45, 0.37, 0.31, 0.25, 0.18)
 FINER = 4  # rungs from one of those to the next, which costs about 0.6 as much
-MIN_CROP, MAX_CROP = 160, 320
+LARGE = 0.97  # the quantile that a training picture has room for
+MIN_CROP, MAX_CROP = 160, 288
 SAME_ASPECT = 1.1
 
 
@@ -39,7 +40,7 @@ def ladder(data: Sequence[Footage]) -> list[Rung]:
     sizes = [each for footage in data for each in _sizes_by_class(footage)]
     # The source and class with the smallest objects decide.
     small = min((np.quantile(each, SMALL, axis=0) for each in sizes), key=min)
-    large = np.max([np.quantile(each, 0.9, axis=0) for each in sizes], axis=0)
+    large = np.max([np.quantile(each, LARGE, axis=0) for each in sizes], axis=0)
     sides = np.full(2, SHORT_PIXELS / small.min())
     if stretched:
         sides[small.argmax()] /= np.clip(small.max() * sides[0] / LONG_PIXELS, 1, MAX_SQUEEZE)
