@@ -41,6 +41,9 @@ def joined(people: Sequence[Person], pieces: Sequence[Piece], scale: Scale, abse
     for at, piece in enumerate(pieces, len(people)):
         if (before := piece.before) and (earlier := before.final() if before.settled else before) in index:
             links[index[earlier], at] = piece.bond + STRANGER_ODDS
+            links[index[earlier], at] += KEPT_ODDS * (
+                piece.shown and not before.settled and before.person is piece.person
+            )
         if piece.shown and piece.person in index:
             links[index[piece.person], at] += KEPT_ODDS
     facts = np.array(
