@@ -17,9 +17,10 @@ MEMORY_SECONDS = 1.0
 # A box's change is the overlap that it has lost since the last look. Small, fast things and a moving camera lose most.
 # It weighs more the more the box also overlaps a neighbour's, for whom a tracker could take it.
 MAX_CHANGE = 0.7
-HURRIED_CHANGE, HURRIED_CROSSING = 0.36, 1.0  # looks come more often than usual, to keep the mean change under this
+HURRIED_CHANGE, HURRIED_CROSSING = 0.34, 1.0  # looks come more often than usual, to keep the mean change under this
 CALM_CHANGE, CALM_CROSSING = 0.8, 30.0  # they come less often while it stays under this
 USUAL_STEP, LONGEST_STEP = 1 / 10, 1 / 6  # seconds
+CALMING = 0.005  # seconds that a step may grow in a second: where people have just crossed, they will again
 CLASSES = 16  # that are judged apart, since heads need more looks than bodies; further ones share their sums
 GAPS, CHANGES, CROSSINGS, SUMS = range(4)
 
@@ -31,20 +32,24 @@ class Pace:
         self.occupied = True
         """Whether the last look may have seen someone."""
         self._before: Boxes = np.empty((0, BOX_COLUMNS))
-        self._time, self._sums = -math.inf, np.zeros((CLASSES, SUMS))
+        self._time, self._calm, self._sums = -math.inf, USUAL_STEP, np.zeros((CLASSES, SUMS))
 
     def add(self, boxes: Boxes, time: float) -> None:
         seen = boxes[boxes[:, BOX_SCORE] >= SEEN].astype(np.float64, copy=False)
-        step = _next_step(seen, self._before, time - self._time, self._sums) if len(seen) else math.inf
-        # Where nothing could be followed, whoever comes next may be as fast as the last.
-        self.step = min(self.step, USUAL_STEP) if step == math.inf else step
+        gap = time - self._time
+        hurried, calm = _steps(seen, self._before, gap, self._sums) if len(seen) else (math.inf, math.inf)
+        if hurried == math.inf:  # nothing could be followed, and whoever comes next may be as fast as the last
+            self.step = min(self.step, USUAL_STEP)
+        else:
+            self._calm = min(calm, self._calm + CALMING * gap, LONGEST_STEP)
+            self.step = min(hurried, max(self._calm, USUAL_STEP))
         self._before, self._time, self.occupied = seen, time, len(seen) > 0
 
 
 @kernel
-def _next_step(boxes: Floats, before: Floats, gap: float, sums: Floats) -> float:
-    """Add the boxes to their classes' fading sums. Returns the shortest step that any of those classes asks for."""
-    fading, followed, step = math.exp(-gap / MEMORY_SECONDS), 0, math.inf
+def _steps(boxes: Floats, before: Floats, gap: float, sums: Floats) -> tuple[float, float]:
+    """Add the boxes to their classes' fading sums. Returns the longest steps that keep their changes under each limit."""
+    fading, followed, hurried, calm = math.exp(-gap / MEMORY_SECONDS), 0, math.inf, math.inf
     for kind in range(CLASSES):
         for column in range(SUMS):
             sums[kind, column] *= fading
@@ -63,7 +68,6 @@ def _next_step(boxes: Floats, before: Floats, gap: float, sums: Floats) -> float
     for kind in range(CLASSES):
         if followed >> kind & 1:
             gaps, changes, crossings = sums[kind, GAPS], sums[kind, CHANGES] + 1e-9, sums[kind, CROSSINGS]
-            hurried = gaps * HURRIED_CHANGE / (changes + HURRIED_CROSSING * crossings)
-            calm = gaps * CALM_CHANGE / (changes + CALM_CROSSING * crossings)
-            step = min(step, hurried, max(calm, USUAL_STEP), LONGEST_STEP)
-    return step
+            hurried = min(hurried, gaps * HURRIED_CHANGE / (changes + HURRIED_CROSSING * crossings))
+            calm = min(calm, gaps * CALM_CHANGE / (changes + CALM_CROSSING * crossings))
+    return hurried, calm

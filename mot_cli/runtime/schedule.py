@@ -17,6 +17,7 @@ EMPTY_SECONDS, STILL_SECONDS = 2.0, 0.5  # between looks while nothing changes, 
 # In a recording, the boxes of a frame decide nothing until so many frames later, so that no thread's timing matters.
 # Decoding runs further ahead, by the frames that its threads and batches hold.
 LOOK_LAG, DECODING_LAG = 16, 80
+OPENING_FRAMES = 4  # with no gap between them, since a tracker trusts its first boxes before it knows their speed
 MIN_STRIDE = 1.45  # frames; a scene that needs more looks gets all, since an uneven beat costs more than it saves
 REORDERED_FRAMES = 16  # how far a packet may be from the place of its frame
 
@@ -64,7 +65,8 @@ class Schedule:
         time = frame.seconds(self.fps)
         if time < self._due - 0.5 / self.fps or isinstance(frame, Missing):
             return False
-        step = max(self._step(), 1 / self.limit)
+        opening = self._fixed is None and frame.number < self._start + OPENING_FRAMES
+        step = max(0.0 if opening else self._step(), 1 / self.limit)
         # Frames do not fall on the times that are due, so a look that comes a little late makes the next one early.
         self._due = (self._due if time - self._due < step else time) + step if step * self.fps > 1 else -math.inf
         if self._fixed is None:

@@ -29,7 +29,8 @@ class Filler:
     def advance(self, rows: TrackRows, time: float, skipped: Sequence[float] = ()) -> list[TrackRows]:
         """Take a detected frame. Returns the rows at the `skipped` times, which lie between it and the last one.
 
-        A track that both have moves on a straight line. One that only one of them has lasts for that half of the gap.
+        A track that both have moves on a straight line. One that ends lasts for half of the gap. One that begins
+        has the whole gap, since a tracker shows a track only after it has seen it before.
         """
         before, start, speeds = self._rows, self._time, self._speeds
         self._rows, self._time, self._speeds = rows, time, None
@@ -49,12 +50,13 @@ class Filler:
         grid = self._moved(before, onwards, spent)
         if len(earlier) == len(before) == len(rows):
             return list(grid)
-        new, lead = np.delete(rows, later, axis=0), min(gap / 2, MAX_LEAD_SECONDS)
+        new, half = np.delete(rows, later, axis=0), min(gap / 2, MAX_LEAD_SECONDS)
         new[:, DETECTION] = -1
-        return [
-            each if seconds < lead else np.concatenate([each[earlier], new if gap - seconds < lead else _NO_ROWS])
-            for each, seconds in zip(grid, (spent + 1e-6).tolist(), strict=True)
-        ]
+        between = []
+        for each, seconds in zip(grid, (spent + 1e-6).tolist(), strict=True):
+            old = each if seconds < half else each[earlier]
+            between.append(np.concatenate([old, new]) if gap - seconds < MAX_LEAD_SECONDS else old)
+        return between
 
     def predict(self, time: float) -> TrackRows:
         """The rows of a frame after the last detected one, where there is no later one to wait for."""
