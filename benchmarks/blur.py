@@ -54,7 +54,7 @@ def coverage(tables, heads):
 
 
 def run(model, folder):
-    record = mot_cli.track(source=SHARED / "data" / folder, model=model, engine="onnxruntime")
+    record = mot_cli.track(source=SHARED / "data" / folder, model=model, engine="onnxruntime", blur=True)
     return [mot_cli.Context().table(record[name]) for name in ("detections", "tracks")]
 
 

@@ -23,7 +23,7 @@ main()' "$@"; }"""
 
 # What a case may need before its clock starts. Each leaves its record in `record`, and its results in the cache.
 BEFORE = {
-    "video": f"mot track {CLIP} --classes person,head",
+    "video": f"mot track {CLIP} --classes person,head --detect-rate all",
     "boxes": f"mot track {BOXES}",
     "heads": f"mot track {BOXES} --detections person={BOXES}/det/det.txt --detections head={BOXES}/det/heads.txt",
     "scores": f"mot track {CLIP} --classes person | mot eval",

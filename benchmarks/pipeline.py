@@ -92,6 +92,7 @@ class Bench:
         """A scene's model, which is made if the folder of models lacks it."""
         path, scene = self.models / f"{name}.mot", SCENES[name]
         if not path.exists():
+            self.models.mkdir(parents=True, exist_ok=True)
             learn = f'mot distill --model "$Y" --classes person --data "{scene.video}" --frames 1:{scene.learnt}'
             self.run(f"{learn} | mot export -o {shlex.quote(str(path))}", False)
         return path

@@ -37,7 +37,10 @@ class Section:
 
 
 SECTIONS = {
-    "pipeline": Section("pipeline.py uncompressed compressed pipe", 7, peers=True, leave_out="selftest"),
+    "pipeline": Section(
+        "pipeline.py scenes decoding pipe --models scratch/models", 7, peers=True, leave_out="selftest"
+    ),
+    "detect-rate": Section("detect_rate.py", 1),
     "start-up": Section("start_up.py", 1),
     "video": Section("video.py", 1),
     "commands": Section("everything.py", 7),
