@@ -135,7 +135,7 @@ def write_video(
     """
 
     def noted(table: Table) -> Table:
-        blind.update((np.flatnonzero(table.bases() == Basis.UNRELIABLE) + table.first).tolist())
+        blind.update((np.flatnonzero((table.bases() == Basis.UNRELIABLE) | table.skips()) + table.first).tolist())
         if table.skipped is not None:
             skipped.update((np.flatnonzero(table.skipped) + table.first).tolist())
         return table

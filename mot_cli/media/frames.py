@@ -195,8 +195,8 @@ def planes_of(decoded: "av.VideoFrame") -> list[NDArray[np.uint8]]:
     if (layout := decoded.format.name) == "yuv420p":
         return [_view(plane, np.uint8) for plane in decoded.planes]
     if layout == "nv12":  # what hardware decoders give
-        chroma = _view(decoded.planes[1], np.uint8, channels=2).reshape(decoded.planes[1].height, -1, 2)
-        return [_view(decoded.planes[0], np.uint8), *(np.asarray(plane, np.uint8) for plane in cv2.split(chroma))]
+        pairs = _view(decoded.planes[1], np.uint8, channels=2).reshape(decoded.planes[1].height, -1, 2)
+        return [_view(decoded.planes[0], np.uint8), *(np.asarray(plane, np.uint8) for plane in cv2.split(pairs))]
     if layout == "yuyv422" and not decoded.width % 2:  # what USB cameras give
         packed = _view(decoded.planes[0], np.uint8, channels=2)
         luma, chroma = cv2.split(packed.reshape(decoded.height, -1, 2))

@@ -48,12 +48,12 @@ class Thinning:
         data, at, found = memoryview(packet), 0, False
         while (start := at + self._length_bytes) + 1 < len(data):
             if self._hevc:  # a higher temporal layer may still refer to a picture that its own does not
-                kind, notes = data[start] >> 1 & 63, _HEVC_NOTES
+                kind = data[start] >> 1 & 63
                 unreferenced = kind in _HEVC_UNREFERENCED and data[start + 1] & 7 == self._top_layer
             else:
-                kind, notes = data[start] & 31, _H264_NOTES
+                kind = data[start] & 31
                 unreferenced = kind in _H264_SLICES and not data[start] & _H264_REFERENCE
-            if not (unreferenced or kind in notes):
+            if not (unreferenced or kind in (_HEVC_NOTES if self._hevc else _H264_NOTES)):
                 return False
             at, found = start + int.from_bytes(data[at:start], "big"), found or unreferenced
         return found and at == len(data)

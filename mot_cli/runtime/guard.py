@@ -95,7 +95,7 @@ class Guard:
         self._look_ended, self._messages = 0.0, 0
         self._held: list[Found] = []
         self._held_pixels, self._stretch = 0, Stretch(again) if again else None
-        self._number = 0
+        self._number = self._detected = 0
         self._latest: _Pending | None = None
         self._forget()
 

@@ -31,7 +31,7 @@ class Pace:
         """The seconds from one look to the next."""
         self.occupied = True
         """Whether the last look may have seen someone."""
-        self._before: Boxes = np.empty((0, BOX_COLUMNS))
+        self._before: Floats = np.empty((0, BOX_COLUMNS))
         self._time, self._calm, self._sums = -math.inf, USUAL_STEP, np.zeros((CLASSES, SUMS))
 
     def add(self, boxes: Boxes, time: float) -> None:
@@ -48,7 +48,7 @@ class Pace:
 
 @kernel
 def _steps(boxes: Floats, before: Floats, gap: float, sums: Floats) -> tuple[float, float]:
-    """Add the boxes to their classes' fading sums. Returns the longest steps that keep their changes under each limit."""
+    """Add the boxes to their classes' fading sums. Returns the longest step that each limit allows."""
     fading, followed, hurried, calm = math.exp(-gap / MEMORY_SECONDS), 0, math.inf, math.inf
     for kind in range(CLASSES):
         for column in range(SUMS):

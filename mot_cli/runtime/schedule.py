@@ -109,6 +109,8 @@ class Schedule:
         return STILL_SECONDS if self._pace.occupied else EMPTY_SECONDS
 
     def _restart(self, number: int) -> None:
-        self._start, self._due, self._looked, self._resting = number, -math.inf, -math.inf, False
-        self._gate, self._pace = Gate(self._detail), Pace()
+        self._start, self._resting, self._pace = number, False, Pace()
+        self._due: float = -math.inf
+        self._looked: float = -math.inf
+        self._gate: Gate = Gate(self._detail)
         self._steps: list[tuple[int, float]] = []  # after each look of a recording's chunk

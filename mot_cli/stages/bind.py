@@ -8,13 +8,14 @@ from ..contracts import registry
 from ..core.errors import MotError
 from ..core.files import Input, Output, OutputOrStdout
 from ..core.records import Record, advance
-from ..steps.binder import BinderChoice
+from ..steps.binder import NO_BINDER, BinderChoice
 from ..steps.box_files import read_tracks
 from ..steps.clips import find_clip
 from ..steps.stage import stage
 from ..steps.table_output import check_table_output, write_table
 from ..steps.video import check_video, draw_tracks, zones_to_draw
 from ..workspace.context import Context
+from .track import track
 
 
 @stage
@@ -53,6 +54,8 @@ def bind(
     blur = blur or bool(record.get("blur"))
     if tracks:
         record = read_tracks(tracks, classes, clip, fps, context)
+    elif blur and "skipped_frames" in record:  # only a face that is detected can be hidden
+        record = track(record, blur=True, binder=NO_BINDER, context=context)
 
     result = binding.tracks(record, context)
     if video and clip:

@@ -16,6 +16,7 @@ from mot_cli.core.errors import MotError
 from mot_cli.core.table import Basis, TableBuilder
 from mot_cli.counting.counter import Counter
 from mot_cli.datasets.scene.sequence import write_sequence
+from mot_cli.media.annotate import write_video
 from mot_cli.media.frames import Missing, Picture
 from mot_cli.media.location import locate
 from mot_cli.media.sources import Video, open_source
@@ -206,6 +207,16 @@ def test_binding_and_offline_tracking_fill_every_frame_too(clip):
         assert record["skipped_frames"] == 30
         assert set(rows[:, FRAME]) == set(range(1, 41))
         assert len(np.unique(rows[:, [FRAME, ID, 6]], axis=0)) == len(rows)
+
+
+def test_no_face_shows_on_a_frame_that_was_not_detected(clip):
+    record = mot_cli.track(source=clip, classes="person,head", frames="1:12")
+    assert "skipped_frames" not in mot_cli.bind(record, blur=True, video="bound.mp4")
+    tracks = mot_cli.Context().table(record["tracks"])
+    write_video(Video(clip, None), tracks.take(slice(0)), Path("v.mp4"), lambda: None, blurred=tracks)
+    with av.open("v.mp4") as video:
+        edges = np.array([np.abs(np.diff(f.to_ndarray(format="gray").astype(int))).max() for f in video.decode()])
+    assert edges[tracks.skipped].max() < 30 < edges[0]
 
 
 def test_a_program_gets_predicted_frames_unless_it_blurs_or_gives_no_clock(clip):
