@@ -25,6 +25,7 @@ from .state import (
     EXITS,
     FARTHEST,
     FORWARD,
+    FRAME_PERIOD,
     KIND,
     LATE_SECONDS,
     LEFT,
@@ -46,6 +47,7 @@ from .state import (
     Y,
 )
 
+MAX_SKIPPED_SECONDS = 0.2
 INSTANT = 0.001  # seconds; events are dated to this
 
 
@@ -85,7 +87,9 @@ def pass_area(
         if not memory[VISITING]:
             memory[VISITING], memory[VISITOR], memory[ENTERED] = 1, after[WHO], came
             _record(results, zone, before, after[WHO], ENTRIES, came, 0.0)
-        memory[LEFT] = went + results.scene[PERIOD] * inside  # a last frame inside stands for its whole period
+        # A last frame inside stands for its whole period, but not for the long wait between two looks at a still scene.
+        period = min(results.scene[PERIOD], results.scene[FRAME_PERIOD] + MAX_SKIPPED_SECONDS)
+        memory[LEFT] = went + period * inside
         hidden = after[CLOCK] - before[CLOCK] - counted
         if hidden > INSTANT and seconds > 0:
             _add_presence(results, zone, int(after[KIND]), came, went, hidden / seconds)
