@@ -13,6 +13,7 @@ from ..workspace.context import Context
 from .clips import Clip
 from .detector import DetectorChoice
 from .first_run import compiling_aside
+from .precision import with_best_precision
 from .tracker import TrackerChoice, resolved
 
 SHORT_FRAMES = 5000  # up to here, even the boxes that only average precision uses are kept: they take a few MB
@@ -98,6 +99,7 @@ def _run(
     with compiling_aside(tracker.name if tracker else None):
         source = clip.open()
         model = choice.fitted(None if clip.varied else source.shape, context)
+        choice = with_best_precision(choice, model, source, clip.span)
         detector, original, engine = choice.open(model, source.first, context, lowest)
     if tracker:
         tracker.create(source.fps).update([])  # loads the kernels before the clock starts
