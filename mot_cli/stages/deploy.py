@@ -22,6 +22,7 @@ from ..steps import models
 from ..steps.appearance import AppearanceChoice
 from ..steps.binder import BinderChoice
 from ..steps.clips import Clip, recorded_clip
+from ..steps.committee import last_labelled, learnt_labels
 from ..steps.detector import DetectorChoice
 from ..steps.stage import stage
 from ..steps.training_data import data_for
@@ -225,7 +226,13 @@ def _measured_again(ready: Model, chosen: Model, data: list[Data], record: Recor
         return [f"{change}, and the record names no data to measure it on."]
     from ..compression.jobs import make_job
 
-    verdict = make_job(ready, data, max_drop=context.setting("max_drop", None, record)).judge(chosen)
+    # By the measure that those stages used: a model may be as good as its original and still disagree with it.
+    by_committee = last_labelled(ready) and "model" in record and not any(each.labels for each in data)
+    committee = [made for _, made in learnt_labels(record, context)] if by_committee else []
+    if any(made.classes != ready.classes for made in committee):
+        committee = []
+    max_drop = context.setting("max_drop", None, record)
+    verdict = make_job(ready, data, max_drop=max_drop, committee=committee).judge(chosen)
     if not verdict.ok and ready.held_to_budget:
         raise MotError(f"in the form that the target needs, the model loses {verdict.drop:.3f}, past its budget")
     return [f"{change}: its loss on held-out frames is {verdict.drop:.3f}, budget {verdict.budget:g}."]
