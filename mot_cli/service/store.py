@@ -6,7 +6,7 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -89,7 +89,12 @@ class Store:
                 held = self._sql.execute("SELECT * FROM unfinished")
                 self.unfinished = {camera: [Stored(*row) for row in json.loads(rows)] for camera, rows in held}
                 """What the last run left, if it was killed."""
-            self.close = opened.pop_all().close
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        """It is left as one file without a log, which can be copied, and read where nothing can be written."""
+        with self._opened, suppress(sqlite3.Error):
+            self._sql.execute("PRAGMA journal_mode = DELETE")
 
     def write(self, batch: Batch) -> None:
         sql, newest = self._sql, self.newest

@@ -126,6 +126,8 @@ def test_the_file_stops_growing_and_the_counts_outlast_their_events():
 def test_a_store_has_one_writer_and_no_other_file_is_taken_for_one():
     with closing(Store(Path("s.db"))), pytest.raises(MotError, match="in use"):
         Store(Path("s.db"))
+    assert History(Path("s.db")).extent() is None and not Path("s.db-wal").exists()
+    assert Path("s.db").stat().st_mode & 0o077 == 0
     with closing(sqlite3.connect("other.db")) as other:
         other.execute("CREATE TABLE mine (a)")
     Path("text.db").write_text("notes\n" * 99)
