@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.arrays import BOX_CLASS, BOX_SCORE
+from ..core.arrays import BOX_CLASS, BOX_SCORE, Boxes
 from ..core.model import Model
-from ..core.samples import Footage
+from ..core.samples import Footage, Sample
 from ..models.predictions import detections
+from ..tracking.overlap import overlaps
 
 COUNTED_SCORE = 0.45  # about where trackers begin to believe a box
+MIN_PRECISION, MIN_OVERLAP = 0.75, 0.5
 
 
 class HeldOutCounts:
@@ -18,13 +20,17 @@ class HeldOutCounts:
         self._found, self._classes = detections(model, self._samples), range(len(model.classes))
 
     def fair_scores(self) -> list[float]:
-        """For each class, the score that as many boxes reach as there are labels."""
+        """For each class, the score that as many boxes reach as there are labels, or as many as are mostly right."""
         found, labels = np.concatenate(self._found), np.concatenate([np.asarray(one.labels) for one in self._samples])
+        right = np.concatenate(list(map(_on_a_label, self._found, self._samples)))
         fair = []
         for kind in self._classes:
-            scores = np.sort(found[found[:, BOX_CLASS] == kind, BOX_SCORE])[::-1]
-            wanted = min(np.count_nonzero(labels[:, BOX_CLASS] == kind), len(scores))
-            fair.append(float(scores[wanted - 1]) if wanted else COUNTED_SCORE)
+            own = np.flatnonzero(found[:, BOX_CLASS] == kind)
+            best = own[np.argsort(-found[own, BOX_SCORE], kind="stable")][
+                : np.count_nonzero(labels[:, BOX_CLASS] == kind)
+            ]
+            precise = best[right[best].cumsum() >= MIN_PRECISION * np.arange(1, len(best) + 1)]
+            fair.append(float(found[precise[-1], BOX_SCORE]) if len(precise) else 1.0)
         return fair
 
     def error(self) -> float:
@@ -35,3 +41,12 @@ class HeldOutCounts:
             sure, doubtful = len(np.asarray(sample.labels)), len(np.asarray(sample.ignored))
             wrong, labelled = wrong + max(sure - counted, counted - sure - doubtful, 0), labelled + sure
         return wrong / max(labelled, 1)
+
+
+def _on_a_label(boxes: Boxes, sample: Sample) -> np.ndarray:
+    """Whether each box is the best one on a label, sure or doubtful."""
+    known = np.concatenate([np.asarray(sample.labels), np.asarray(sample.ignored)], dtype=float)
+    ours, theirs = overlaps(np.ascontiguousarray(boxes, float), known, MIN_OVERLAP)[0].T
+    pairs = np.flatnonzero(boxes[ours, BOX_CLASS] == known[theirs, BOX_CLASS])
+    pairs = pairs[np.argsort(-boxes[ours[pairs], BOX_SCORE], kind="stable")]
+    return np.isin(np.arange(len(boxes)), ours[pairs[np.unique(theirs[pairs], return_index=True)[1]]])

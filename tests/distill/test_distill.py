@@ -11,6 +11,7 @@ from mot_plugins.compressors.distill.student import starter, with_odds
 import mot_cli
 from mot_cli.api import Model, MotError
 from mot_cli.api.arrays import Footage, Sample
+from mot_cli.compression import counts
 from mot_cli.datasets.scene.sequence import write_sequence
 from mot_cli.models.predictions import detections
 from mot_cli.models.trial import built_in_pictures
@@ -90,3 +91,14 @@ def test_a_student_of_another_family_is_quantized_guarded_and_shipped(yolox):
     # A student that has gone blind loses its place to the model that was brought.
     Path("blind.mot").write_bytes(replace(with_odds(student, [-20]), taught=True).to_bytes())
     assert mot_cli.track(source="scene", model="blind.mot")["metrics"]["drift"] == "drifted"
+
+
+def test_scores_are_raised_to_the_count_but_not_into_clutter(monkeypatch):
+    labels = np.array([[50 * x, 0, 50 * x + 20, 50, 1, 0] for x in range(8)], float)
+    data = [Footage("scene", [], [Sample(None, labels, np.zeros((0, 6)))], True)]
+    found = np.concatenate([labels, labels + np.array([0, 100, 0, 100, 0, 0])])
+    found[:, 4] = np.linspace(0.8, 0.05, 16)
+    monkeypatch.setattr(counts, "detections", lambda *_: [found])
+    assert counts.HeldOutCounts(starter(["person"]), data).fair_scores() == pytest.approx([0.45])
+    found[3:8, [1, 3]] += 300
+    assert counts.HeldOutCounts(starter(["person"]), data).fair_scores() == pytest.approx([0.65])
