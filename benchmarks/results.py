@@ -47,6 +47,7 @@ SECTIONS = {
     "long-recording": Section("long_recording.py", 6),
     "association": Section("association.py", 2, peers=True),
     "accuracy": Section("accuracy.py --cross-validate", 2),
+    "identity": Section("identity.py", 3),
     "binding": Section("binding.py", 3, leave_out="simulated embeddings|other heads|other trackers|coco-person"),
     "counting": Section("counting.py", 1),
     "serve": Section("serve_streams.py", 7, peers=True),
