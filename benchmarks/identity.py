@@ -16,10 +16,14 @@ from pathlib import Path
 import av
 import numpy as np
 from markdown_rows import header, row
+from simulated_heads import detected
 
 import mot_cli
+from mot_cli.core.arrays import CLASS, DETECTION, SCORE
+from mot_cli.counting.counter import Counter
 from mot_cli.datasets.scene import sequence
 from mot_cli.datasets.scene.street import Street
+from mot_cli.formats.truth import read_truth
 
 DATA = Path(os.environ["MOT_TEST_DATA"]) / "data"
 TERRACE = {"source": DATA / "terrace/terrace1-c0", "frames": "2001:3000"}
@@ -81,19 +85,23 @@ def tracks(scratch: Path) -> Verdicts:
 
 
 def counts(_: Path) -> Verdicts:
-    def figures(record: mot_cli.Record) -> np.ndarray:
-        people = {zone: by_class["person"] for zone, by_class in record["counts"].items()}
+    def figures(counts: dict) -> np.ndarray:
+        people = {zone: by_class["person"] for zone, by_class in counts.items()}
         entries = sum(people[zone]["entries"] for zone in AREAS)
         dwell = sum(people[zone]["entries"] * people[zone]["dwell_mean"] for zone in AREAS) / entries
         return np.array([sum(sum(people[zone].values()) for zone in LINES), entries, dwell])
 
     header("seven lines, three areas", "ground truth", "`--appearance none`", "default")
     for name, scene in (("terrace", TERRACE), ("PETS09", {"source": PETS})):
-        zones, labels = LINES | AREAS, Path(scene["source"], "gt/gt.txt")
-        truth = figures(mot_cli.count(**scene, tracks=labels, zones=zones))
-        runs = [
-            figures(mot_cli.track(**scene, model="starter", appearance=each, zones=zones)) for each in ("none", "auto")
-        ]
+        zones = LINES | AREAS
+        records = [mot_cli.track(**scene, model="starter", appearance=each, zones=zones) for each in ("none", "auto")]
+        tracked, labels = mot_cli.Context().table(records[0]["tracks"]), read_truth(scene["source"] / "gt/gt.txt")
+        rows = labels.rows[labels.scored]
+        rows[:, [SCORE, CLASS, DETECTION]] = 1, 0, 0
+        counter = Counter(zones, tracked.classes, tracked.fps)
+        counter.update_table(replace(tracked, rows=rows, skipped=None).between(tracked.first, tracked.last))
+        counter.finish()
+        truth, runs = figures(counter.counts), [figures(record["counts"]) for record in records]
         for at, (figure, limit) in enumerate((("crossings", 0.05), ("entries", 0.1), ("mean dwell", 0.1))):
             errors = [run[at] / truth[at] - 1 for run in runs]
             row(f"{name}: {figure}", f"{truth[at]:.3g}", *(f"{error:+.0%}" for error in errors))
@@ -115,9 +123,6 @@ def cost(_: Path) -> Verdicts:
 
 def binding(scratch: Path) -> Verdicts:
     """Real detections of bodies, and simulated ones of heads."""
-    from simulated_heads import detected
-
-    from mot_cli.formats.truth import read_truth
 
     def idf1(**given: object) -> list[float]:
         record = mot_cli.track(source=CROWD, detections=[f"person={CROWD}/det/det.txt", f"head={file}"], **given)

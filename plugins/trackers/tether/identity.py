@@ -45,6 +45,7 @@ SWERVE_RISK = 2.0  # for each body's width
 OTHER_FIT_RISK = 0.4  # for fitting a proven person's other member
 PARTING_MARGIN, JOINING_MARGIN = 0.05, 0.4  # by which a body must be the more doubtful to lose its id
 MAX_STRANGENESS = 0.5
+USUAL_CHANGES, WARY_SECONDS = 0.15, 10.0  # changes of part a second, and the wait for each one more
 
 
 @kernel
@@ -164,6 +165,8 @@ def join(
             people[b, CANDIDATE], people[b, CANDIDATE_SECONDS] = members[p, PART, ID], 0.0
         people[b, CANDIDATE_SECONDS] += elapsed
         side, wait = _verdict(people, members, scene, b, p, vectors, options)
+        if side == PART and people[p, NAME] > 0:  # where pairs seldom last, a part is slow to give up its own id
+            wait += WARY_SECONDS * max(change_rate(scene) - USUAL_CHANGES, 0.0)
         if people[b, CANDIDATE_SECONDS] < wait:
             continue
         keeper, leaver = (p, b) if side == BODY else (b, p)

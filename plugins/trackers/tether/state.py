@@ -16,7 +16,7 @@ class TetherOptions(BinderOptions):
         1.5, "seconds for which a hidden body or part is shown where the other puts it", low=0, high=3600
     )
     max_lost: float = option(10.0, "seconds for which a person is remembered with both hidden", low=0, high=3600)
-    patience: float = option(0.2, "seconds of evidence before a pair is parted or an id corrected", low=0, high=3600)
+    patience: float = option(0.35, "seconds of evidence before a pair is parted or an id corrected", low=0, high=3600)
     pair_odds: float = option(6.0, "log odds for a pair; more accepts worse", low=0, high=100)
 
 
