@@ -8,6 +8,7 @@ require_extra("train", "mot_cli.api.pruning")
 from ..compression.conditions import Robustness, UnderConditions
 from ..compression.pruning.channels import Channels, Group
 from ..compression.pruning.cost import LANES, Cost
+from ..compression.pruning.norms import with_batch_norm
 from ..compression.pruning.refit import refit
 from ..compression.pruning.rewrites import ready_to_refit, trim_kernels, use_relu
 from ..compression.pruning.survey import Ranking, Survey
@@ -27,4 +28,5 @@ __all__ = [
     "refit",
     "trim_kernels",
     "use_relu",
+    "with_batch_norm",
 ]

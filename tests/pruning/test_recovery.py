@@ -9,7 +9,7 @@ from random_graphs import BLOCKS, SIDE, Builder, network
 from mot_cli.api import MAIN, Job, Model, Preprocess
 from mot_cli.api.arrays import Footage, Sample
 from mot_cli.api.detection import Detector
-from mot_cli.api.pruning import Channels, Survey, refit, trim_kernels, use_relu
+from mot_cli.api.pruning import Channels, Survey, ready_to_refit, refit, trim_kernels, use_relu, with_batch_norm
 from mot_cli.api.training import Lessons, Network, recover
 from mot_cli.engines.selection import open_engine
 
@@ -134,3 +134,14 @@ def test_varied_lessons_change_the_light_for_the_student_alone():
     as_seen = [np.allclose(teacher(lessons.inputs([one]).numpy())[0], one.maps[0]) for one in batch]
     assert 2 <= sum(as_seen) <= 25
     assert all((sample.image == 120).all() for sample in job.data[0].learn)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.sampled_from(BLOCKS), min_size=1, max_size=4), st.integers(0, 2**16))
+def test_batch_norm_is_put_back_and_folded_again_without_a_change(blocks, seed):
+    graph = ready_to_refit(network(blocks, seed))
+    normed = with_batch_norm(graph, torch.from_numpy(IMAGES)).export().SerializeToString()
+    folded = ready_to_refit(normed)
+    counts = [each.count(b"BatchNormalization") for each in (graph, normed, folded)]
+    assert counts[0] == counts[2] < counts[1]
+    np.testing.assert_allclose(run(folded, IMAGES[:3]), run(graph, IMAGES[:3]), rtol=1e-3, atol=1e-3)

@@ -10,7 +10,18 @@ import torch
 
 from mot_cli.api import Job, Model
 from mot_cli.api.graph import Graph
-from mot_cli.api.pruning import Channels, Cost, Drills, Ranking, Survey, ready_to_refit, refit, trim_kernels, use_relu
+from mot_cli.api.pruning import (
+    Channels,
+    Cost,
+    Drills,
+    Ranking,
+    Survey,
+    ready_to_refit,
+    refit,
+    trim_kernels,
+    use_relu,
+    with_batch_norm,
+)
 from mot_cli.api.training import Lessons, Network, recover
 
 from . import strategies
@@ -24,6 +35,7 @@ REWRITES: dict[str, Callable[[Graph], bool]] = {RELU: use_relu, KERNELS: trim_ke
 SCENE_IMAGES, GENERAL_IMAGES = 16, 32  # for the survey and the refit
 RIDGES, CLEARLY_BETTER = (0.002, 0.05, 0.5), 0.8
 RATES, RATE_STEPS, UNSEEN_IMAGES = (0.001, 0.003, 0.009), 24, 8
+FINE_TUNING_RATE, NORM_IMAGES = 0.009, 8
 
 
 class Part:
@@ -93,9 +105,17 @@ class Part:
             best, least = network, loss
         return _written(best or network)
 
-    def trained(self, graph: bytes, steps: int, rate: float) -> bytes:
+    def trained(self, graph: bytes, steps: int, rate: float, title: str = "recovering") -> bytes:
+        """The paper's methods leave so much to mend that training is steady only with BatchNorm, as it was there."""
+        by_paper = self.options.recovery == "finetune" or self.options.criterion != "activation"
+        if by_paper and not self.job.calls:
+            network = with_batch_norm(graph, self.survey.images[:NORM_IMAGES])
+            statistics = network.learn_statistics()
+            recover(network, self.examples, steps, rate, title=title)
+            statistics = {name: network.constants[name] for name in statistics}  # a GPU has made copies of them
+            return ready_to_refit(network.export({**network.weights, **statistics}).SerializeToString())
         network = Network(graph)
-        recover(network, self.examples, steps, rate)
+        recover(network, self.examples, steps, rate, title=title)
         return _written(network)
 
     def steps(self, usual: float) -> int:
@@ -103,13 +123,14 @@ class Part:
 
     def best_rate(self, graph: bytes) -> float:
         """Models differ tenfold in the rate that they bear, so each is tried for a few steps on the same images."""
+        if self.options.recovery == "finetune":
+            return FINE_TUNING_RATE
         seed = self.examples.random.integers(2**32)
 
         def loss(rate: float) -> float:
-            network = Network(graph)
             self.examples.random = np.random.default_rng(seed)
-            recover(network, self.examples, min(RATE_STEPS, self.steps(RATE_STEPS)), rate, title="choosing a rate")
-            return self._loss(network)
+            steps = min(RATE_STEPS, self.steps(RATE_STEPS))
+            return self._loss(Network(self.trained(graph, steps, rate, "choosing a rate")))
 
         low, middle, high = RATES
         usual = loss(middle)
