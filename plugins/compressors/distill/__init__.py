@@ -7,9 +7,7 @@ from mot_cli.api import Compressor, Job, Outcome, hookimpl, option
 
 @dataclass(frozen=True)
 class DistillOptions:
-    speedup: float | None = option(
-        None, "be this many times faster on one core, as measured here", low=0.01, high=10_000
-    )
+    speedup: float | None = option(None, "be this many times faster on one core or the target", low=0.01, high=10_000)
     effort: float = option(1.0, "scales the number of training steps", low=0.001, high=1000)
 
 
