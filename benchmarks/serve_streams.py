@@ -34,7 +34,7 @@ ZONES = {f"line{at}": [[x, 0.0], [x, 1.0]] for at, x in enumerate((0.3, 0.5, 0.7
     "across": [[0.0, 0.65], [1.0, 0.65]]
 }
 MIN_TRACKED, MAX_MEGABYTES, MAX_COUNT_ERROR, MAX_DELAY = 0.97, 1500, 0.05, 1.0
-FEEDS = 8
+FEEDS, FILE_ROUNDS = 8, 5
 STOCK_MEGABYTES = 400  # a generous guess, by which no more processes are started than fit
 # The stock script as it is, but that it writes a byte for each frame that it reads.
 COUNTED_STOCK = """
@@ -58,12 +58,17 @@ def address(port: int, name: str) -> str:
 
 
 def crossings_of_file(clip: Path, model: Path, rounds: int) -> int:
+    """For so many rounds, from the mean of several: which frames are detected differs, and with it a round's count."""
     longer, events = clip.with_name("rounds.mp4"), clip.with_name("events.jsonl")
     with ExitStack() as stack:
-        list(islice(looped(clip, [str(longer)], stack), round((rounds * ROUND_SECONDS + 2 * SETTLING_SECONDS) * FPS)))
+        list(
+            islice(
+                looped(clip, [str(longer)], stack), round((FILE_ROUNDS * ROUND_SECONDS + 2 * SETTLING_SECONDS) * FPS)
+            )
+        )
     mot_cli.track(source=longer, model=model, zones=ZONES, events=events)
     offsets = (json.loads(line)["offset"] - SETTLING_SECONDS for line in events.read_text().splitlines())
-    return sum(0 <= offset < rounds * ROUND_SECONDS for offset in offsets)
+    return round(sum(0 <= offset < FILE_ROUNDS * ROUND_SECONDS for offset in offsets) * rounds / FILE_ROUNDS)
 
 
 def ours(folder: Path, port: int, names: list[str], model: Path, rounds: int, expected: int) -> list[str]:
