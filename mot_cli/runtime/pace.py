@@ -17,7 +17,7 @@ MEMORY_SECONDS = 1.0
 # A box's change is the overlap that it has lost since the last look. Small, fast things and a moving camera lose most.
 # It weighs more the more the box also overlaps a neighbour's, for whom a tracker could take it.
 MAX_CHANGE = 0.7
-HURRIED_CHANGE, HURRIED_CROSSING = 0.34, 1.0  # looks come more often than usual, to keep the mean change under this
+HURRIED_CHANGE, HURRIED_CROSSING = 0.3, 1.0  # looks come more often than usual, to keep the mean change under this
 CALM_CHANGE, CALM_CROSSING = 0.8, 30.0  # they come less often while it stays under this
 USUAL_STEP, LONGEST_STEP = 1 / 10, 1 / 6  # seconds
 CALMING = 0.005  # seconds that a step may grow in a second: where people have just crossed, they will again
