@@ -16,6 +16,7 @@ from .members import extent
 NEIGHBOURS, THRESHOLDS = (2, 10), (0.25, 0.115)
 REACH, LIKE_SIZE = 3.5, 1.65  # a neighbour is within so many of a box's sizes, and differs from its size by less
 USUAL_SCORE, LOWEST_SHARE = 0.45, 0.7  # where a class's likely boxes score less, its thresholds fall, down to a share
+HUGE = 4  # times its class's usual size. Something so near is easy to see, so a faint box of it is mostly a mistake
 DOUBTFUL_SHARE, DOUBTFUL = 0.55, 0.085  # of the threshold; and the least score
 TWIN_OVERLAPS, TWIN_SHARES = (0.45, 0.65), (1, 0.5)  # what a box keeps of its score, by its IoU with a better one
 STILL_NOW, STILL_EVER = 0.15, 0.25  # the share of a box's pixels that differ from the usual picture
@@ -25,13 +26,17 @@ def decide(found: Sequence[Boxes]) -> tuple[list[Boxes], list[Boxes]]:
     """Each image's labels and ignored boxes."""
     pooled = np.concatenate(found)
     shares = np.ones(int(pooled[:, BOX_CLASS].max(initial=0)) + 1)
+    sizes = np.full(len(shares), np.inf)
     likely = pooled[pooled[:, BOX_SCORE] >= LIKELY]
     for kind in np.unique(likely[:, BOX_CLASS]).astype(int):
-        usual = np.median(likely[likely[:, BOX_CLASS] == kind, BOX_SCORE])
-        shares[kind] = np.clip(usual / USUAL_SCORE, LOWEST_SHARE, 1)
+        own = likely[likely[:, BOX_CLASS] == kind]
+        shares[kind] = np.clip(np.median(own[:, BOX_SCORE]) / USUAL_SCORE, LOWEST_SHARE, 1)
+        sizes[kind] = np.median(extent(own))
     labels, ignored = [], []
     for boxes in map(_with_twins_lowered, found):
-        needed = np.interp(_neighbours(boxes), NEIGHBOURS, THRESHOLDS) * shares[boxes[:, BOX_CLASS].astype(int)]
+        kinds = boxes[:, BOX_CLASS].astype(int)
+        needed = np.interp(_neighbours(boxes), NEIGHBOURS, THRESHOLDS) * shares[kinds]
+        needed[extent(boxes) > HUGE * sizes[kinds]] = SURE
         learnt = boxes[:, BOX_SCORE] >= needed
         labels.append(boxes[learnt])
         ignored.append(boxes[~learnt & (boxes[:, BOX_SCORE] >= np.maximum(DOUBTFUL_SHARE * needed, DOUBTFUL))])

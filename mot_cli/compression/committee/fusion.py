@@ -14,6 +14,9 @@ from .members import Member
 
 SAME_OBJECT = 0.62  # IoU
 LEAST_FUSED, LIKELY, SURE = 0.04, 0.2, 0.35  # fused scores
+SLACK = (
+    4.0  # pixels around each box while they are compared, since a small one's corners are as unsure as a large one's
+)
 LEAST_TRUST = 0.1
 
 
@@ -63,7 +66,8 @@ def trusted(votes: Sequence[Sequence[Vote]], fused: Sequence[Boxes], classes: in
 
 def merged(sets: Sequence[Boxes], say: Callable[[Boxes], Floats] | None = None) -> Boxes:
     """The same for any sets of boxes. The sum of an object's scores is divided by the `say` of all, or their number."""
-    fused = pooled = np.concatenate([np.empty((0, BOX_COLUMNS)), *sets])
+    slack = SLACK * np.array([-1, -1, 1, 1, 0, 0])
+    fused = pooled = np.concatenate([np.empty((0, BOX_COLUMNS)), *sets]) + slack
     if not len(pooled):
         return pooled
     voter, strength = np.repeat(np.arange(len(sets)), list(map(len, sets))), pooled[:, BOX_SCORE]
@@ -74,8 +78,8 @@ def merged(sets: Sequence[Boxes], say: Callable[[Boxes], Floats] | None = None) 
         np.add.at(corners, objects, pooled[rows, :BOX_SCORE] * strength[rows, None])
         fused, sums, corners = fused[sums > 0], sums[sums > 0], corners[sums > 0]
         fused[:, :BOX_SCORE] = corners / sums[:, None]
-        fused[:, BOX_SCORE] = np.minimum(sums / (np.maximum(say(fused), 1e-9) if say else len(sets)), 1)
-    return suppress(fused[fused[:, BOX_SCORE] >= LEAST_FUSED], SAME_OBJECT, MAX_BOXES_PER_FRAME).astype(float)
+        fused[:, BOX_SCORE] = np.minimum(sums / (np.maximum(say(fused - slack), 1e-9) if say else len(sets)), 1)
+    return suppress(fused[fused[:, BOX_SCORE] >= LEAST_FUSED], SAME_OBJECT, MAX_BOXES_PER_FRAME) - slack
 
 
 def alike(ours: Boxes, theirs: Boxes, least: float) -> tuple[Pairs, Floats]:
