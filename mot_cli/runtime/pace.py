@@ -21,6 +21,8 @@ HURRIED_CHANGE, HURRIED_CROSSING = 0.3, 1.0  # looks come more often than usual,
 CALM_CHANGE, CALM_CROSSING = 0.8, 30.0  # they come less often while it stays under this
 USUAL_STEP, LONGEST_STEP = 1 / 10, 1 / 6  # seconds
 CALMING = 0.005  # seconds that a step may grow in a second: where people have just crossed, they will again
+# Where the detector is unsure of all who move, as from overhead, every frame is one more chance to follow them.
+CLEAR, MAX_UNCLEAR, UNCLEAR_LOOKS = 0.5, 0.25, 16  # a score; a share of the last so many looks
 CLASSES = 16  # that are judged apart, since heads need more looks than bodies; further ones share their sums
 GAPS, CHANGES, CROSSINGS, SUMS = range(4)
 
@@ -31,6 +33,7 @@ class Pace:
         """The seconds from one look to the next."""
         self.occupied = True
         """Whether the last look may have seen someone."""
+        self._step, self._unclear = USUAL_STEP, 0.0
         self._before: Floats = np.empty((0, BOX_COLUMNS))
         self._time, self._calm, self._sums = -math.inf, USUAL_STEP, np.zeros((CLASSES, SUMS))
 
@@ -39,10 +42,14 @@ class Pace:
         gap = time - self._time
         hurried, calm = _steps(seen, self._before, gap, self._sums) if len(seen) else (math.inf, math.inf)
         if hurried == math.inf:  # nothing could be followed, and whoever comes next may be as fast as the last
-            self.step = min(self.step, USUAL_STEP)
+            self._step = min(self._step, USUAL_STEP)
         else:
             self._calm = min(calm, self._calm + CALMING * gap, LONGEST_STEP)
-            self.step = min(hurried, max(self._calm, USUAL_STEP))
+            self._step = min(hurried, max(self._calm, USUAL_STEP))
+        unclear = len(seen) > 0 and gap < 2 * LONGEST_STEP and max(seen[:, BOX_SCORE].tolist()) < CLEAR
+        if len(seen) or gap >= 2 * LONGEST_STEP:  # the looks at a still scene let it fade
+            self._unclear += (unclear - self._unclear) / UNCLEAR_LOOKS
+        self.step = 0.0 if self._unclear > MAX_UNCLEAR else self._step
         self._before, self._time, self.occupied = seen, time, len(seen) > 0
 
 

@@ -99,6 +99,13 @@ def test_a_number_is_the_rate_whatever_the_scene(rate, count):
     assert len(looks(Scene(100).run(rate))) == count
 
 
+def test_someone_whom_the_detector_barely_sees_gets_every_frame():
+    def faint(number):
+        return [[*box[:4], 0.35, 0] for box in walker(1)(number)]
+
+    assert looks(Scene(80, faint).run())[-30:] == list(range(51, 81))
+
+
 def test_a_limit_lowers_the_rate_until_it_is_lifted():
     scene = Scene(100, walker(2))
     pipeline = scene.pipeline("all")
