@@ -37,7 +37,7 @@ class HeldOutCounts:
         """The mean error of a frame's count, as a share of the true one. Doubtful boxes may be counted or not."""
         wrong = labelled = 0
         for sample, boxes in zip(self._samples, self._found, strict=True):
-            counted = np.count_nonzero(boxes[:, BOX_SCORE] >= COUNTED_SCORE)
+            counted = int(np.count_nonzero(boxes[:, BOX_SCORE] >= COUNTED_SCORE))
             sure, doubtful = len(np.asarray(sample.labels)), len(np.asarray(sample.ignored))
             wrong, labelled = wrong + max(sure - counted, counted - sure - doubtful, 0), labelled + sure
         return wrong / max(labelled, 1)
