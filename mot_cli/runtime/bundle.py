@@ -96,7 +96,7 @@ class Bundle:
         identity = self.identity()
         pixels = bool(tracker.needs_pixels or identity)
         detection = detection_by(detector, original, fps, recording, paced=not recording, pixels=pixels)
-        binder, identities = self.binder(classes, fps), identity and Identities(identity, live=not recording)
+        binder, identities = self.binder(classes, fps), Identities(identity, live=not recording) if identity else None
         return Pipeline(
             detection, classes, fps, tracker, binder, schedule=Schedule.of(detector, fps), identity=identities
         )

@@ -81,9 +81,10 @@ class Embedder:
         count = len(crops)
         if count < (self.fixed_batch or 0):
             crops = np.resize(crops, (self.batch, *crops.shape[1:]))
-        pixels = crops if scaling == AS_CUT else (crops[..., ::-1] - np.float32(SCALINGS[scaling][0]))
+        pixels = crops.astype(np.float32)
         if scaling != AS_CUT:
-            pixels /= np.float32(SCALINGS[scaling][1])
+            mean, deviation = np.array(SCALINGS[scaling], np.float32)
+            pixels = (pixels[..., ::-1] - mean) / deviation
         tensor = np.ascontiguousarray(pixels if self.channels_last else pixels.transpose(0, 3, 1, 2), np.float32)
         try:
             return np.array(self.engine(tensor)[0], np.float64).reshape(len(crops), -1)[:count]
@@ -98,10 +99,10 @@ class Embedder:
         crops[:, :, height // 30 : height // 7, width * 2 // 5 : width * 3 // 5] = 110, 130, 170
         for top, bottom, side in ((height // 7, height // 2, width // 5), (height // 2, height, width // 4)):
             crops[:, :, top:bottom, side : width - side] = random.integers(10, 230, (figures, 1, 1, 3))
-        crops = (crops + random.integers(0, 20, crops.shape)).astype(np.uint8).reshape(-1, height, width, 3)
+        noisy = (crops + random.integers(0, 20, crops.shape)).astype(np.uint8).reshape(-1, height, width, 3)
 
         def margin(scaling: str) -> float:
-            parts = [self._run(crops[at : at + self.batch], scaling) for at in range(0, len(crops), self.batch)]
+            parts = [self._run(noisy[at : at + self.batch], scaling) for at in range(0, len(noisy), self.batch)]
             first, second = np.split(unit_rows(np.concatenate(parts)), 2)
             cosines = first @ second.T
             return float(cosines.diagonal().mean() - cosines.mean())

@@ -12,13 +12,13 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...core.arrays import CLASS, DETECTION, FRAME, ID, TrackRows
 from ...core.classes import BODIES
 from ...core.table import Table
 from ...media.frames import Frame, Missing
 from ..appearance import AS_CUT, Embedder, unit_rows
-from ..overlap import Floats
 from .likeness import Scale
 from .memory import Memory
 from .pieces import Person, Piece
@@ -70,7 +70,9 @@ class Identity:
         path = self.model or SHIPPED
         return _shared_embedder(path, path.stat().st_mtime_ns if path.is_file() else 0)
 
-    def observe(self, rows: TrackRows, time: float, frame: Frame, embeddings: Floats | None = None) -> Owners:
+    def observe(
+        self, rows: TrackRows, time: float, frame: Frame, embeddings: NDArray[np.floating] | None = None
+    ) -> Owners:
         """`embeddings` are the detector's, by detection index. The frame's picture is not kept."""
         time = max(time, self._time + 1e-6)  # frames may share a timestamp
         own = None if self.model else embeddings
