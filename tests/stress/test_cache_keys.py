@@ -34,7 +34,7 @@ STEPS = {
         mot_cli.track,
         GIVEN | {"tracker": "botsort", "camera_motion": "gmc.txt"},
         {"source": "other", "detections": "face=det.txt", "classes": "head", "frames": "1:2", "fps": 5}
-        | {"tracker": "stride", "offline": True, "camera_motion": None},
+        | {"tracker": "stride", "offline": True, "camera_motion": None, "appearance": "none"},
         ["det.txt", "gmc.txt", "seq/img1/3.png", "seq/seqinfo.ini"],
     ),
     "video": (
@@ -72,7 +72,7 @@ STEPS = {
         SEE | {"classes": "person,head", "target": "cpu", "output": "bundle"},
         {"model": "b.mot", "source": "other", "classes": "head", "tiles": 2, "target": "ncs2"}
         | {"tracker": "ocsort", "binder": "iou", "size": 320, "blur": True, "certificate": "det.txt"}
-        | {"detect_rate": 5},
+        | {"detect_rate": 5, "appearance": "none"},
         ["seq/img1/3.png"],
     ),
 }
