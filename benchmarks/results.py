@@ -40,7 +40,7 @@ SECTIONS = {
     "pipeline": Section(
         "pipeline.py scenes decoding pipe --models scratch/models", 7, peers=True, leave_out="selftest"
     ),
-    "detect-rate": Section("detect_rate.py", 1),
+    "detect-rate": Section("detect_rate.py", 2),
     "start-up": Section("start_up.py", 1),
     "video": Section("video.py", 1),
     "commands": Section("everything.py", 7),

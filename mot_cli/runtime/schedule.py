@@ -36,6 +36,7 @@ class Schedule:
         """How many frames it has chosen."""
         self._fixed = None if rate == AUTO else 0.0 if rate == ALL else 1 / float(rate)
         self._first, self._end = 1, math.inf
+        self._due = self._looked = -math.inf
         self._restart(1)
         if rate == AUTO:
             Pace().add(np.ones((1, BOX_COLUMNS)), 0.0)  # loads its kernel before the first frame
@@ -110,7 +111,6 @@ class Schedule:
 
     def _restart(self, number: int) -> None:
         self._start, self._resting, self._pace = number, False, Pace()
-        self._due: float = -math.inf
-        self._looked: float = -math.inf
+        self._due = self._looked = -math.inf
         self._gate: Gate = Gate(self._detail)
         self._steps: list[tuple[int, float]] = []  # after each look of a recording's chunk
