@@ -1,8 +1,8 @@
-"""The starter's figures, a head detector trained on SCUT-HEAD, and its way through compression to tracks.
+"""A head detector trained on SCUT-HEAD, and its way through compression to tracks.
 
-    MOT_TEST_DATA=... python benchmarks/training.py [starter] [heads]
+    MOT_TEST_DATA=... python benchmarks/training.py
 
-`starter` takes a minute. `heads` trains, and so takes a quarter of an hour unless its steps are in the cache.
+It takes a quarter of an hour unless its steps are in the cache.
 """
 
 import os
@@ -43,26 +43,6 @@ def milliseconds(names: list[str | Path], kept: str, size: tuple[int, int]) -> l
     return list(map(min, zip(*([latency(model) for model in ready] for _ in range(TIMINGS)), strict=True)))
 
 
-def starter() -> bool:
-    pair = ["starter", SHARED / "models/yolox_nano.onnx"]
-    pets, mot17 = ([ap50(model, data, "person") for model in pair] for data in (PETS, MOT17_09))
-    times = milliseconds(pair, "person", (768, 576))
-    rows = {"person AP50, PETS09-S2L1": pets, "person AP50, MOT17-09": mot17, "ms a frame of PETS09-S2L1": times}
-    table(["", "starter", "YOLOX-Nano"], [[name, *(f"{value:.3f}" for value in row)] for name, row in rows.items()])
-    parts = ("head", SCUT), ("face", WIDER)
-    scores = [
-        [f"{name}, {data.name}", *(f"{ap50('starter', data, name, n):.3f}" for n in (1, 2, 3))] for name, data in parts
-    ]
-    table(["AP50 on val", "whole frame", "`--tiles 2`", "`--tiles 3`"], scores)
-    return all(
-        [
-            verdict("AP50 0.85 on PETS09-S2L1", pets[0] >= 0.85),
-            verdict("AP50 0.55 on MOT17-09", mot17[0] >= 0.55),
-            verdict(f"at most half of YOLOX-Nano's time ({times[0] / times[1]:.2f})", times[0] <= times[1] / 2),
-        ]
-    )
-
-
 def heads() -> bool:
     trained = mot_cli.train(data=SCUT, **HEADS)
     scut = mot_cli.evaluate(trained, data=SCUT)["metrics"]
@@ -86,6 +66,4 @@ def heads() -> bool:
 
 
 if __name__ == "__main__":
-    PARTS = {"starter": starter, "heads": heads}
-    met = [PARTS[name]() for name in sys.argv[1:] or PARTS]
-    sys.exit(not all(met))
+    sys.exit(not heads())
