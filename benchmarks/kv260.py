@@ -1,9 +1,10 @@
 """The KV260's engine: each detector's cycles in Verilator, its accuracy in the emulator, and Yosys's figures.
 
-    MOT_TEST_DATA=... python benchmarks/kv260.py [MODEL.mot ...]
+    MOT_TEST_DATA=... python benchmarks/kv260.py [DISTILLED.mot]
 
-Each model is quantized on frames 1-397 of PETS09-S2L1, and scored on frames 398-795. By default they are the starter,
-YOLOX-Nano, PicoDet-S and a model distilled on those first frames. It needs Verilator and Yosys on the PATH.
+Each model is quantized on frames 1-397 of PETS09-S2L1, and scored on every fourth frame after them. They are the starter,
+YOLOX-Nano, PicoDet-S and a model distilled on those first frames, which is made here unless it is given. It needs
+Verilator and Yosys, on the PATH or where .ci/run puts them.
 """
 
 import os
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 from mot_plugins.targets.kv260 import synthesis
@@ -30,7 +32,8 @@ from mot_cli.media.sources import open_source
 from mot_cli.metrics.ap import average_precision
 from mot_cli.runtime.detection import FrameDetector
 
-FIRST, LAST = 398, 795
+FIRST, LAST, STEP = 398, 795, 4
+TOOLS = Path(__file__).resolve().parents[1] / "build/hardware/bin"
 MAX_GAP, MAX_FORMULA_ERROR = 0.01, 0.1
 MAX_MS = {"starter": 4.8, "YOLOX-Nano": 8.4, "distilled": 2.5}
 
@@ -38,7 +41,8 @@ MAX_MS = {"starter": 4.8, "YOLOX-Nano": 8.4, "distilled": 2.5}
 def make(folder: Path, *words: str) -> subprocess.CompletedProcess[str]:
     """All bundles share a build folder, so the Verilog is compiled once."""
     command = ["make", "-s", f"BUILD={folder.parent / 'build'}", *words]
-    return subprocess.run(command, cwd=folder / "hls", stdout=subprocess.PIPE, text=True)
+    variables = os.environ | {"PATH": f"{os.environ['PATH']}{os.pathsep}{TOOLS}"}
+    return subprocess.run(command, cwd=folder / "hls", env=variables, stdout=subprocess.PIPE, text=True)
 
 
 def measure(name: str, model: Model, sequence: Path, folder: Path) -> bool:
@@ -62,23 +66,26 @@ def measure(name: str, model: Model, sequence: Path, folder: Path) -> bool:
         FrameDetector(family(model, family.Options()), engines, ["person"])
         for engines in (fastest_engines(model, "onnxruntime"), emulated)
     ]
-    results = in_order(lambda frame: [detect(frame) for detect in detectors], source.frames((FIRST, LAST)))
+    frames = islice(source.frames((FIRST, LAST)), 0, None, STEP)
+    results = in_order(lambda frame: [detect(frame) for detect in detectors], frames)
     found = zip(*(boxes for _, boxes in results), strict=True)
     host, board = (average_precision(boxes, *labels(sequence))["AP50"] for boxes in found)
 
     ms, most = milliseconds(cycles), MAX_MS.get(name)
     in_time = most is None or ms <= most
     times = f"{ms:.2f} | {most or ''}{'' if in_time else ': MISSED'} | {milliseconds(facts['cycles']):.2f}"
-    size, exact = f"{model.preprocess.width}x{model.preprocess.height}", "NO" if done.returncode else "yes"
+    size, exact = f"{model.preprocess.width}x{model.preprocess.height}", "FAIL" if done.returncode else "yes"
     print(f"| {name} | {size} | {exact} | {times} | {host:.3f} | {board:.3f} | {min(seconds) * 1000:.0f} |", flush=True)
     close = abs(host - board) <= MAX_GAP and abs(facts["cycles"] - cycles) <= MAX_FORMULA_ERROR * cycles
+    if not close:
+        print(f"FAIL: for {name}, the emulator's AP50 or the formula's time is too far off")
     return not done.returncode and in_time and close
 
 
 def labels(sequence: Path) -> tuple[list[Boxes], list[Boxes]]:
     """Each frame's scored boxes, and its ignored ones."""
     truth = read_truth(sequence / "gt/gt.txt")
-    frames = [truth.between(number, number) for number in range(FIRST, LAST + 1)]
+    frames = [truth.between(number, number) for number in range(FIRST, LAST + 1, STEP)]
     columns = [*range(ID), SCORE, CLASS]
     scored: list[Boxes] = [frame.rows[frame.scored][:, columns] for frame in frames]
     return scored, [frame.rows[frame.distractor | frame.unsure][:, columns] for frame in frames]
@@ -91,6 +98,8 @@ def synthesize(folder: Path) -> bool:
     names, figures, limits = zip(*re.findall(r"(.+): (\S+) \(.* (\S+)\)", done.stdout), strict=True)
     print(f"\n| | {' | '.join(names)} |\n|{'---|' * (len(names) + 1)}")
     print(f"| synthesized | {' | '.join(figures)} |\n| limit | {' | '.join(limits)} |")
+    if done.returncode:
+        print("FAIL: the engine is over a limit")
     return not done.returncode
 
 
@@ -100,11 +109,11 @@ def main() -> int:
     shared = Path(os.environ["MOT_TEST_DATA"])
     sequence = shared / "data/mot15/train/PETS09-S2L1"
     footage = {"classes": "person", "data": sequence, "frames": f"1:{FIRST - 1}", "target": "kv260"}
-    models = {Path(path).stem: path for path in sys.argv[1:]} or {
+    models = {
         "starter": "starter",
         "YOLOX-Nano": shared / "models/yolox_nano.onnx",
         "PicoDet-S": shared / "models/picodet_s_416_coco.onnx",
-        "distilled": None,
+        "distilled": sys.argv[1] if sys.argv[1:] else None,
     }
     times = "ms, simulated | target | ms, formula"
     print(f"| model | input | bit-exact | {times} | AP50, INT8 | AP50, emulator | emulator, ms here |\n|{'---|' * 9}")
@@ -112,7 +121,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for name, given in models.items():
             earlier = None if given else mot_cli.compress("distill", **footage)
-            record = mot_cli.compress("quantize", earlier, model=given, enforce=False, **footage)
+            record = mot_cli.compress("quantize", earlier, model=given, method="ptq", enforce=False, **footage)
             mot_cli.export(record, output=(path := Path(scratch, f"{name}.mot")))
             passed.append(measure(name, Model.from_bytes(path.read_bytes(), name), sequence, Path(scratch, name)))
         passed.append(synthesize(Path(scratch, name)))

@@ -119,6 +119,7 @@ REFUSALS = {
     "Conv.*1089 taps": ((1, 33, 33), lambda n: n.conv(n.x, 2, (33, 33))),
     "Conv.*512 KiB on chip": ((48, 3, 4000), lambda n: n.conv(n.x, 2, (3, 3))),
     "Conv.*wider than": ((1, 1, 4097), lambda n: n.conv(n.x, 2)),
+    "AveragePool.*over the limit": ((1, 200, 200), lambda n: n.op("AveragePool", n.x, kernel_shape=[31, 31])),
     "Resize.*over the limit": (SMALL, lambda n: n.raw("Resize", n.x, "", "", [1, 20, 90_000, 90_000])),
     "Resize.*no such operator": (SMALL, lambda n: n.resize(n.x, 4, 4, mode="cubic")),
     "Sigmoid.*input is not quantized": (SMALL, lambda n: n.op("Sigmoid", n.raw_conv(n.x, 2))),

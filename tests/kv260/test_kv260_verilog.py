@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from kv260_bundles import Bundle, detector
 from kv260_graphs import CASES, Net, random_net
@@ -53,6 +54,20 @@ def test_an_operator_is_exact_and_takes_the_formulas_cycles(name, simulate, tmp_
 def test_a_random_graph_is_exact_and_takes_the_formulas_cycles(seed, simulate, tmp_path):
     net, outputs = random_net(seed)
     check(simulate, tmp_path, net.graph(*outputs), net.tensor)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_the_largest_products_do_not_spill_into_the_pixel_that_shares_their_dsp(sign, simulate, tmp_path):
+    net = Net(8, 64, 6, 12)
+    net.nodes, net.tensor = [], np.float32(sign) * (net.tensor > -1)
+    grid = np.float32(1 / 255), np.int8(-128 if sign > 0 else 127)
+    x = net.raw("DequantizeLinear", net.raw("QuantizeLinear", "image", *grid), *grid)
+
+    def conv(shape, group):
+        levels = np.broadcast_to(np.resize(np.int8([-128, 127]), (shape[0], 1, 1, 1)), shape).copy()
+        return net.op("Conv", x, net.raw("DequantizeLinear", levels, np.ones(shape[0]), axis=0), group=group)
+
+    check(simulate, tmp_path, net.graph(conv((16, 64, 1, 1), 1), conv((64, 1, 5, 5), 64)), net.tensor)
 
 
 def test_the_starter_is_exact_on_a_real_frame_and_takes_the_formulas_cycles(simulate, shared, tmp_path):

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from . import abi
 from .abi import AVERAGE_BITS, POSITION_BITS
-from .network import Map, Window
+from .network import Map, Unsupported, Window
 
 MAX_ENTRIES = 4096  # a quarter of the weights' memory, so that the next list loads meanwhile
+MAX_TAPS = 2**24  # of a whole map
 STRIP_WORDS = 8192
 
 
@@ -38,6 +39,8 @@ def resampling(rows: NDArray[np.int64], columns: NDArray[np.int64]) -> Taps:
 
 
 def averaging(window: Window, counts_padding: bool, source: Map, output: Map) -> Taps:
+    if output.pixels * window.kernel[0] * window.kernel[1] > MAX_TAPS:
+        raise Unsupported(f"its kernel's area times its output's pixels is over the limit of {MAX_TAPS}")
     axes, counts = [], []
     for axis, (size, outputs) in enumerate(zip(source.shape[1:], output.shape[1:], strict=True)):
         starts = np.arange(outputs) * window.stride[axis] - window.before[axis]
