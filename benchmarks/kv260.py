@@ -120,8 +120,8 @@ def main() -> int:
     passed = []
     with tempfile.TemporaryDirectory() as scratch:
         for name, given in models.items():
-            earlier = None if given else mot_cli.compress("distill", **footage)
-            record = mot_cli.compress("quantize", earlier, model=given, method="ptq", enforce=False, **footage)
+            earlier = None if given else mot_cli.distill(**footage)
+            record = mot_cli.quantize(earlier, model=given, method="ptq", enforce=False, **footage)
             mot_cli.export(record, output=(path := Path(scratch, f"{name}.mot")))
             passed.append(measure(name, Model.from_bytes(path.read_bytes(), name), sequence, Path(scratch, name)))
         passed.append(synthesize(Path(scratch, name)))
