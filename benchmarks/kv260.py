@@ -2,9 +2,9 @@
 
     MOT_TEST_DATA=... python benchmarks/kv260.py [DISTILLED.mot]
 
-Each model is quantized on frames 1-397 of PETS09-S2L1, and scored on every fourth frame after them. They are the starter,
-YOLOX-Nano, PicoDet-S and a model distilled on those first frames, which is made here unless it is given. It needs
-Verilator and Yosys, on the PATH or where .ci/run puts them.
+The starter, YOLOX-Nano, PicoDet-S and a distilled model are quantized on frames 1-397 of PETS09-S2L1, and scored on
+every fourth frame after them. The last is distilled on those first frames, unless it is given. This needs Verilator
+and Yosys, on the PATH or where .ci/run puts them.
 """
 
 import os
