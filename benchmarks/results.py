@@ -66,7 +66,7 @@ SECTIONS = {
     "fairmot": Section("fairmot.py", 10, leave_out="`tether`|`paper`"),
     "study": Section("study.py", 8, leave_out="MOTA"),
     "scoring": Section("metrics.py", 1, leave_out="people a frame"),
-    "kv260": Section("kv260.py", 4, label="Simulated and estimated"),
+    "kv260": Section("kv260.py", 8, label="Simulated and synthesized"),
     "kv260-cascade": Section(
         "kv260_cascade.py", 2, leave_out="Table 3|net |Net |faces|, ms|slowdown", label="Estimated"
     ),
