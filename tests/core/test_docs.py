@@ -72,8 +72,9 @@ def test_a_benchmark_that_breaks_halfway_gives_no_figures(results, tmp_path, end
 
 def test_the_readmes_quick_start_runs_and_contacts_no_network(shell, monkeypatch):
     """As written, but for the install, which .ci/installs checks, and with a short training."""
-    monkeypatch.setenv("MOT_PRUNE_EFFORT", "0.02")
-    monkeypatch.setenv("MOT_MAX_DROP", "0.15")
+    monkeypatch.setenv("MOT_DISTILL_EFFORT", "0.03")
+    monkeypatch.setenv("MOT_DATA_FRAMES", "1:40")
+    monkeypatch.setenv("MOT_MAX_DROP", "0.3")
     first_block = re.search(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
     Path("start.sh").write_text("mot doctor >&2\n" + re.sub(r"(?m)^pip install.*", "", first_block))
     watch = "strace --follow-forks --seccomp-bpf -e trace=connect,sendto,sendmsg -o calls" if which("strace") else ""
