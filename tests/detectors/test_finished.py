@@ -241,7 +241,7 @@ def test_int8_files_run_as_they_are(form, shared, faces, tmp_path):
 def test_it_runs_in_a_bundle_but_is_not_lowered(faces, tmp_path):
     path, frames = saved(faces, yolov7_nms, tmp_path), tmp_path / "frames"
     record = mot_cli.import_model(path, format="finished", classes="face")
-    with pytest.raises(MotError, match=r"cannot be lowered.*--teacher"):
+    with pytest.raises(MotError, match=r"cannot be lowered.*mot distill"):
         mot_cli.deploy(record, target="jetson", output=tmp_path / "board")
     frames.mkdir()
     for number in range(1, 9):

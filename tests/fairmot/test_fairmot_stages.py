@@ -143,7 +143,7 @@ def test_the_tracker_gets_the_same_embeddings_live_and_from_a_pipe(light, walk, 
         return advance(tracker, boxes, elapsed)
 
     monkeypatch.setattr(jde, "advance", spy)
-    live = mot_cli.track(source=walk, model=light, tracker="jde", min_score=0.3)
+    live = mot_cli.track(source=walk, model=light, tracker="jde", min_score=0.3, detect_rate="all")
     assert np.array_equal(np.vstack(given), table(live).embeddings)
     monkeypatch.setenv("MOT_CACHE_DIR", "other")
     given.clear()

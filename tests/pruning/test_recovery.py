@@ -74,11 +74,13 @@ def test_training_is_repeatable_and_recovers_a_damaged_graph():
         net = Network(graph)
         with torch.no_grad():
             next(iter(net.weights.values()))[:2] *= -1
-        return recover(net, Lessons(job, job.model), 60, 0.02), net.export()
+        damaged = net.export()
+        recover(net, Lessons(job, job.model), 60, 0.02)
+        return damaged, net.export()
 
-    (losses, first), (_, second) = trained(), trained()
+    (damaged, first), (_, second) = trained(), trained()
     assert first == second
-    assert np.mean(losses[-10:]) < np.mean(losses[:3]) / 4
+    assert error(first, graph) ** 2 < error(damaged, graph) ** 2 / 4
 
 
 def test_labels_follow_their_objects_into_mosaics():

@@ -67,6 +67,7 @@ STEPS = {
         LEARNING | {"labels": False, "max_drop": 0.5, "target": "kv260", "enforce": False, "classes": "person,head"},
         ["seq/img1/3.png", "seq/gt/gt.txt", "seq/seqinfo.ini"],
     ),
+    "distill": (mot_cli.distill, LEARN, {"teacher": "b.mot"}, ["seq/img1/3.png"]),
     "deploy": (
         mot_cli.deploy,
         SEE | {"classes": "person,head", "target": "cpu", "output": "bundle"},
@@ -162,7 +163,7 @@ def test_the_table_has_every_argument():
         assert inspect.signature(stage).parameters.keys() - elsewhere - {"classes", "video", "blur"} <= others.keys()
     assert SETTINGS.keys() == TrackingKeywords.__annotations__.keys()
     assert DetectionKeywords.__annotations__.keys() <= SEEING.keys()
-    assert inspect.signature(compress).parameters.keys() - elsewhere <= STEPS["quantize"][2].keys()
+    assert inspect.signature(compress).parameters.keys() - elsewhere <= {*STEPS["quantize"][2], *STEPS["distill"][2]}
 
 
 @pytest.mark.parametrize("kind", USES)

@@ -81,7 +81,7 @@ def test_an_architecture_learns_and_then_teaches_from_bare_images(data, tmp_path
 
 def test_a_model_that_can_only_be_run_teaches_by_its_boxes(shared, pets):
     teacher = shared / "models/others/yolo11n_int8_ir"
-    with pytest.raises(MotError, match="--teacher MODEL"):
+    with pytest.raises(MotError, match="mot distill --model MODEL"):
         mot_cli.train(model=teacher, data=pets)
     Path("clip.avi").symlink_to(pets / "video.avi")  # away from its ground truth
     record = mot_cli.train(model="starter", teacher=teacher, data="clip.avi", frames="1:20", steps=2, batch=2)
