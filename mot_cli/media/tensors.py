@@ -38,6 +38,8 @@ class Feeder:
         if form != self._form:
             self._prepare(frame, planes)
             self._form = form
+        if self._sharpened:
+            arrays = [_cubic(array, self.at) for array in arrays]
         found = tuple([(array.ctypes.data, array.strides[0], array.shape[1]) for array in arrays])
         _fill(found, self._down, self._across, self._colours, self._scratch, self.tensor, self.at.left, self.at.top)
         return self.tensor, self.at
@@ -46,11 +48,18 @@ class Feeder:
         steps = self.steps
         self.at = at = replace(place(*frame.shape or frame.size, steps), source=frame.size)
         self.tensor = to_tensor(np.full((steps.height, steps.width, 3), steps.padding, np.uint8), steps)
-        self._down = np.array([_taps(array.shape[0], at.height) for array in planes.arrays])
-        self._across = np.array([_taps(array.shape[1], at.width) for array in planes.arrays])
+        shapes = [array.shape for array in planes.arrays]
+        # Pixels that are not square may have to grow one way while they shrink the other. Bilinear scaling blurs what
+        # it enlarges, and detectors then lose people whom they find in the same video with square pixels.
+        growth = at.height / shapes[0][0], at.width / shapes[0][1]
+        self._sharpened = steps.fit != "stretch" and min(growth) < 1 < max(growth)
+        if self._sharpened:
+            shapes = [(at.height, at.width)] * len(shapes)
+        self._down = np.array([_taps(rows, at.height) for rows, _ in shapes])
+        self._across = np.array([_taps(columns, at.width) for _, columns in shapes])
         matrix = colour_matrix(planes.luma, planes.full_range, steps.channels)
         self._colours = np.column_stack([matrix, steps.mean, 1 / np.array(steps.std)]).astype(np.float32, "C")
-        blended = np.zeros(max(array.shape[1] for array in planes.arrays) + 1, np.uint16)
+        blended = np.zeros(max(columns for _, columns in shapes) + 1, np.uint16)
         self._scratch = blended, np.empty(at.width, np.uint32), np.empty((3, at.width), np.float32)
 
 
@@ -64,6 +73,12 @@ def colour_matrix(luma: tuple[float, float], full_range: bool, channels: str) ->
         factors *= (255 / 219, 255 / 224, 255 / 224)
     matrix = np.column_stack([factors, -factors @ (0 if full_range else 16, 128, 128)])
     return np.ascontiguousarray(matrix if channels == "rgb" else matrix[::-1], np.float32)
+
+
+def _cubic(plane: NDArray[np.uint8], at: Placement) -> NDArray[np.uint8]:
+    import cv2
+
+    return np.asarray(cv2.resize(plane, (at.width, at.height), interpolation=cv2.INTER_CUBIC), np.uint8)
 
 
 def _taps(source: int, length: int) -> NDArray[np.uint32]:

@@ -24,3 +24,11 @@ def test_planes_of_any_size_are_scaled_as_opencv_scales_them(seed):
     for shape in [(1, 1), (64, 96), (128, 192), *rng.integers(1, 400, (10, 2))]:
         luma = rng.integers(0, 200, shape, np.uint8)
         assert np.abs(feeder(Grey(luma))[0][0] - cv2.resize(luma.astype(np.float32), (96, 64))).max() < 1
+
+
+def test_pixels_that_are_not_square_stay_sharp_where_they_are_enlarged():
+    luma = np.random.default_rng(0).integers(60, 190, (128, 80), np.uint8)
+    frame = Grey(luma)
+    frame.shape = 192, 128
+    tensor, _ = Feeder(Preprocess(96, 64, "bgr"))(frame)
+    assert np.abs(tensor[0, 0] - cv2.resize(luma, (96, 64), interpolation=cv2.INTER_CUBIC)).max() < 1
